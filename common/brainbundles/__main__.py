@@ -1,0 +1,3 @@
+from brainbundles.cli import main
+
+main()

@@ -1,0 +1,124 @@
+"""The Python API. Each function runs a bundle's own config, and takes its ids as keyword overrides."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from brainbundles.catalog import find_bundle
+from brainbundles.errors import BundleError, find_bundle_error, unknown
+from brainbundles.files import read_json
+from brainbundles.progress import show_messages
+from brainbundles.settings import PATHS
+
+if TYPE_CHECKING:
+    from brainbundles.engines.run_folder import RunFolder
+    from brainbundles.engines.training_set import TrainingSet
+    from brainbundles.reports.scores import Scores
+
+PathLike = str | Path
+
+
+@dataclass(frozen=True)
+class Training:
+    """A finished run: its folder, the new bundle in it, a row for each epoch, and the scores on its test split."""
+
+    output_dir: Path
+    bundle: Path
+    history: list[dict[str, Any]]
+    test: Scores | None
+
+
+@contextlib.contextmanager
+def _workflow(bundle: PathLike, configs: Sequence[str], overrides: dict[str, Any]) -> Iterator[Any]:
+    """Run a bundle's config as `python -m monai.bundle run` does, and yield its parser."""
+    files = [find_bundle(bundle) / "configs" / name for name in configs]
+    known = read_json(files[0])
+    for name in overrides:
+        if (top := re.split("#|::", name)[0]) not in known:
+            raise unknown("setting", top, known)
+    settings = {
+        name: Path(value) if name in PATHS and isinstance(value, str) else value
+        for name, value in overrides.items()
+        if value is not None or name not in PATHS
+    }
+    from monai.bundle import ConfigWorkflow
+
+    logging.getLogger("monai.bundle.workflows").setLevel(logging.ERROR)
+    try:
+        workflow = ConfigWorkflow([str(file) for file in files], logging_file=False, workflow_type=None, **settings)
+    except (KeyError, IndexError, ValueError) as error:
+        raise BundleError(f"{files[0]}: the settings do not fit this config ({error}). Check their names.") from error
+    try:
+        workflow.initialize()
+        workflow.run()
+        yield workflow.parser
+    except Exception as error:
+        if cause := find_bundle_error(error):
+            raise cause from None
+        raise
+    finally:
+        if run := workflow.parser.ref_resolver.resolved_content.get("run_folder"):
+            run.close()
+
+
+def predict(
+    input: PathLike, bundle: PathLike = "sasnet", output_dir: PathLike | None = None, **overrides: Any
+) -> list[dict[str, Any]]:
+    """Segment the exams in `input`, and return the rows of `predictions.csv`. A case that fails raises no error."""
+    with _workflow(bundle, ["inference.json"], overrides | {"dataset_dir": input, "output_dir": output_dir}) as parser:
+        return parser.get_parsed_content("report").rows
+
+
+def evaluate(bundle: PathLike, dataset_dir: PathLike, **overrides: Any) -> Scores:
+    """Score a bundle on the labelled exams in `dataset_dir` whose patients it has not seen."""
+    with _workflow(bundle, ["evaluate.json"], overrides | {"dataset_dir": dataset_dir}) as parser:
+        return parser.get_parsed_content("report").scores
+
+
+def train(bundle: PathLike, dataset_dir: PathLike | None = None, *, paper: bool = False, **overrides: Any) -> Training:
+    """Train a new bundle by `bundle`'s recipe, or by its paper's. Without `dataset_dir`, train briefly on phantoms."""
+    configs = ["train.json", "paper.json"] if paper else ["train.json"]
+    with _workflow(bundle, configs, overrides | {"dataset_dir": dataset_dir}) as parser:
+        run, checkpoints, test = map(parser.get_parsed_content, ("run_folder", "checkpoints", "test_scores"))
+        return Training(run.path, run.bundle, checkpoints.history, test)
+
+
+def score_test_split(run: RunFolder, exams: TrainingSet, **settings: Any) -> Scores | None:
+    """Evaluate a run's new bundle on its test split, if it has one, into the run's `test` folder."""
+    if not exams.test:
+        return None
+    return evaluate(run.bundle, exams.dataset_dir, split_file=run.split_file, output_dir=run.path / "test", **settings)
+
+
+def score(
+    predicted: PathLike,
+    truth: PathLike,
+    output_dir: PathLike | None = None,
+    *,
+    predicted_scheme: str | None = None,
+    label_scheme: str | None = None,
+) -> Scores:
+    """Score masks from any tool against true masks. Each path is a file or a folder."""
+    from brainbundles.reports.comparison import score_masks
+
+    show_messages()
+    folder = None if output_dir is None else Path(output_dir).expanduser()
+    return score_masks(Path(predicted).expanduser(), Path(truth).expanduser(), folder, predicted_scheme, label_scheme)
+
+
+def demo(output_dir: PathLike = "runs/demo", bundle: PathLike = "sasnet") -> tuple[dict[str, Any], Scores]:
+    """Make a phantom in `output_dir`, segment it, and return its row and its scores."""
+    from brainbundles.data.phantoms import write_phantoms
+
+    folder = Path(output_dir).expanduser()
+    (exam,) = write_phantoms(folder / "phantom", 1)
+    (row,) = predict(exam, bundle, folder)
+    if row["status"] == "failed":
+        raise BundleError(row["message"])
+    return row, score(folder / row["mask"], exam)

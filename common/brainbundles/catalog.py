@@ -1,0 +1,51 @@
+"""Finds bundles: the shipped ones by name, and trained ones by folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from brainbundles.errors import BundleError, unknown
+from brainbundles.files import read_json
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the bundles inside the package. A checkout has them at its root.
+SHIPPED = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parents[1] / "bundles"
+METADATA = Path("configs", "metadata.json")
+WEIGHTS = Path("models", "model.pt")
+FINGERPRINTS = Path("models", "fingerprints.json")
+RUN_BUNDLE = "bundle"
+
+
+def shipped() -> dict[str, Path]:
+    return {path.parents[1].name: path.parents[1] for path in sorted(SHIPPED.glob(f"*/{METADATA.as_posix()}"))}
+
+
+def find_bundle(bundle: str | Path) -> Path:
+    """Return the folder of a bundle, given a shipped name, a bundle's folder or a training run's folder."""
+    names = shipped()
+    if isinstance(bundle, str) and bundle in names:
+        return names[bundle]
+    folder = Path(bundle).expanduser()
+    for candidate in (folder, folder / RUN_BUNDLE):
+        if (candidate / METADATA).is_file():
+            return candidate.resolve()
+    if folder.exists() or len(folder.parts) > 1:
+        raise BundleError(
+            f"{folder}: no bundle here ({METADATA} is missing). Give a bundle or a finished training run."
+        )
+    raise unknown("bundle", bundle, names)
+
+
+def list_bundles() -> list[dict[str, Any]]:
+    """Return the name, inputs and published score of each shipped bundle."""
+    entries = [(name, read_json(folder / METADATA)) for name, folder in shipped().items()]
+    return [
+        {
+            "name": name,
+            "task": metadata["task"],
+            "inputs": list(metadata["network_data_format"]["inputs"]["image"]["channel_def"].values()),
+            "score": metadata.get("eval_metrics", {}),
+        }
+        for name, metadata in entries
+    ]

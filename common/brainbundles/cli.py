@@ -1,0 +1,168 @@
+"""The `brainbundles` command."""
+
+from __future__ import annotations
+
+import gc
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import fire
+
+from brainbundles import api, catalog
+from brainbundles.errors import BundleError, raise_failures, unknown
+from brainbundles.settings import PATHS
+
+SWITCHES = ("--allow_missing", "--save_probabilities", "--paper")
+TEXT = {*PATHS, "init", "input", "bundle", "predicted", "truth"}
+
+
+def demo(output_dir: str = "runs/demo", bundle: str = "sasnet") -> None:
+    """Segment a synthetic exam, offline.
+
+    Args:
+        output_dir: where the phantom, its mask and its report go.
+        bundle: a name from `brainbundles list`, or a trained bundle's folder.
+    """
+    row, scores = api.demo(output_dir, bundle)
+    print(f"Whole tumour {row['wt_ml']:.1f} ml, core {row['tc_ml']:.1f} ml, enhancing {row['et_ml']:.1f} ml.")
+    print(f"Mean Dice against the phantom's true mask: {scores.summary['dice_mean']:.3f}")
+    print(f"Mask:   {Path(output_dir, row['mask'])}\nReport: {Path(output_dir, row['preview'])}")
+
+
+def list_bundles() -> None:
+    """Show the shipped bundles, their inputs and their scores."""
+    for bundle in catalog.list_bundles():
+        print(f"{bundle['name']}: {bundle['task']}\n    inputs: {', '.join(bundle['inputs'])}")
+        if score := bundle["score"]:
+            print(
+                f"    mean Dice {score['mean_dice']:.3f} (95% interval {score['low']:.3f}-{score['high']:.3f}) "
+                f"on {score['patients']} unseen patients, {score['split']} split"
+            )
+
+
+def predict(input: str, bundle: str = "sasnet", output_dir: str | None = None, **overrides: Any) -> None:
+    """Write a mask, tumour volumes and a preview for each exam.
+
+    --allow_missing segments exams that lack sequences. --save_probabilities also writes each region's probability.
+    --output_scheme brats2021 writes enhancing tumour as 4. Any other flag overrides an id of inference.json.
+
+    Args:
+        input: a file, an exam's folder, or a folder of exams at any depth.
+        bundle: a name from `brainbundles list`, or a trained bundle's folder.
+        output_dir: where the results go. The default is a new folder below runs/.
+    """
+    raise_failures(api.predict(input, bundle, output_dir, **overrides))
+
+
+def train(bundle: str, dataset_dir: str | None = None, **overrides: Any) -> None:
+    """Train a new bundle on labelled exams.
+
+    --init pretrained fine-tunes the bundle's weights. --resume RUN carries on a run. --paper takes the paper's recipe.
+    --output_dir, --split_file, --fold, --epochs, --label_scheme and any other flag override an id of train.json.
+
+    Args:
+        bundle: the bundle whose recipe to follow.
+        dataset_dir: exams with masks. Without it, a short run on phantoms.
+    """
+    if test := api.train(bundle, dataset_dir, **overrides).test:
+        print(test)
+        raise_failures(test.cases)
+
+
+def evaluate(bundle: str, dataset_dir: str, **overrides: Any) -> None:
+    """Score a bundle on labelled exams of patients that it has not seen.
+
+    --split_file F scores that file's test rows. --output_dir, --label_scheme and any other flag override an id of
+    evaluate.json.
+
+    Args:
+        bundle: a name from `brainbundles list`, or a trained bundle's folder.
+        dataset_dir: exams with masks.
+    """
+    scores = api.evaluate(bundle, dataset_dir, **overrides)
+    print(scores)
+    raise_failures(scores.cases)
+
+
+def score(
+    predicted: str,
+    truth: str,
+    output_dir: str | None = None,
+    predicted_scheme: str | None = None,
+    label_scheme: str | None = None,
+) -> None:
+    """Score masks from any tool against true masks.
+
+    Args:
+        predicted: a mask, or a folder of masks named after their cases.
+        truth: a mask, or a dataset as downloaded.
+        output_dir: where to write every score as CSV.
+        predicted_scheme: what the predicted values mean, if their names do not say: brats2021, brats2023, brats2024,
+            decathlon or binary.
+        label_scheme: the same for the true masks.
+    """
+    scores = api.score(predicted, truth, output_dir, predicted_scheme=predicted_scheme, label_scheme=label_scheme)
+    print(scores)
+    raise_failures(scores.cases)
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo,
+    "list": list_bundles,
+    "predict": predict,
+    "train": train,
+    "evaluate": evaluate,
+    "score": score,
+}
+
+
+def _for_fire(words: list[str]) -> list[str]:
+    """Quote paths, which Fire would read as Python ("2023_01", "a,b"), and refuse flags that it would run past."""
+    if not words or words[0] in ("-h", "--help"):
+        return ["--", "--help"]
+    name, *rest = words
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    if {"-h", "--help"} & set(rest):
+        return [name, "--", "--help"]
+    spec = inspect.getfullargspec(COMMANDS[name])
+    flags, positional = {}, []
+    while rest:
+        word = rest.pop(0)
+        if not re.match("--?[a-zA-Z]", word):
+            positional.append(repr(word))
+            continue
+        flag, equals, value = word.lstrip("-").partition("=")
+        flag = flag.replace("-", "_")
+        flag = next((known for known in spec.args if known[0] == flag), flag)
+        if flag not in spec.args and not spec.varkw:
+            raise unknown("flag", flag, spec.args)
+        if (
+            not equals
+            and rest
+            and (rest[0].lower() in ("true", "false") if f"--{flag}" in SWITCHES else rest[0][:2] != "--")
+        ):
+            value = rest.pop(0)
+        if flag in TEXT and not value:
+            raise BundleError(f"--{flag} needs a value after it.")
+        flags[flag] = repr(value) if flag in TEXT else {"": "True", "true": "True", "false": "False"}.get(value, value)
+    if len(positional) > len(set(spec.args) - set(flags)):
+        raise BundleError(f"too many arguments for {name}: {', '.join(positional)}. See brainbundles {name} --help.")
+    return [name, *positional, *(f"--{flag}={value}" for flag, value in flags.items())]
+
+
+def main() -> None:
+    # Importing PyTorch and MONAI makes a million lasting objects. Searching them for garbage costs half a second.
+    gc.set_threshold(1_000_000)
+    try:
+        fire.Fire(COMMANDS, _for_fire(sys.argv[1:]), "brainbundles")
+    except BundleError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    finally:
+        gc.freeze()

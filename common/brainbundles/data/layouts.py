@@ -1,0 +1,172 @@
+"""Finds the exams below a path, in whatever layout they were downloaded."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from brainbundles.data.declaration import Declaration, find_declaration
+from brainbundles.data.exams import Exam, Source
+from brainbundles.data.labels import SEQUENCES
+from brainbundles.data.names import MASK, Name, parse_name, public_id
+from brainbundles.data.schemes import MaskFile, Scheme, named_scheme
+from brainbundles.data.volumes import SUFFIXES, volume_stem
+from brainbundles.errors import BundleError
+
+
+def find_exams(path: str | Path, label_scheme: str | None = None) -> list[Exam]:
+    """Return the exams in a file, an exam's folder or a tree of either, without reading any voxels."""
+    exams = [exam for exam in _find(path, label_scheme, masks_alone=False) if exam.images or exam.problems]
+    if not exams:
+        raise BundleError(
+            f"{path}: no exams found. This bundle reads MRI volumes ({', '.join(SUFFIXES)}); "
+            "unpack archives, and convert DICOM to NIfTI first."
+        )
+    return exams
+
+
+def find_masks(path: str | Path, label_scheme: str | None = None) -> list[Exam]:
+    """Return the cases that have a mask: exams, and masks that lie alone under any name."""
+    cases = [exam for exam in _find(path, label_scheme, masks_alone=True) if exam.labelled]
+    if not cases:
+        raise BundleError(f"{path}: no masks found. Give a mask ({', '.join(SUFFIXES)}) or a folder of them.")
+    return cases
+
+
+def _find(path: str | Path, label_scheme: str | None, masks_alone: bool) -> list[Exam]:
+    root = Path(os.path.abspath(Path(path).expanduser()))
+    if not root.exists():
+        raise BundleError(f"{path}: no such file or folder. Check the path.")
+    scheme = named_scheme(label_scheme)
+    exams: list[Exam] = []
+    for folder, files in [(root.parent, [root] if volume_stem(root) else [])] if root.is_file() else _walk(root):
+        try:
+            exams += _exams_in(folder, files, scheme, masks_alone) if files else []
+        except BundleError as error:
+            exams.append(Exam("", folder, problems=list(error.args), mask_problems=list(error.args)))
+    if root.is_file():
+        for exam in exams:
+            exam.case, exam.source = volume_stem(root) or root.name, root
+        return exams
+    exams = _without_listed_masks(exams)
+    for exam in exams:
+        folder = exam.source.parent if exam.source.is_file() else exam.source
+        exam.case = "/".join([*folder.relative_to(root).parts, *filter(None, [exam.case])]) or root.name
+    _separate_clashes(exams)
+    return sorted(exams, key=lambda exam: exam.case)
+
+
+def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """Yield each folder with its volumes, following links and passing over hidden files."""
+
+    def refuse(error: OSError) -> None:
+        if Path(error.filename).name != "lost+found":
+            raise BundleError(f"{error.filename}: cannot be listed ({error.strerror}). Check its permissions.")
+
+    visited = set()
+    for top, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        folder = Path(top)
+        if folder.resolve() in visited:
+            folders.clear()
+            continue
+        visited.add(folder.resolve())
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
+        files = [folder / name for name in sorted(names) if not name.startswith(".")]
+        yield folder, [file for file in files if volume_stem(file)]
+
+
+def _exams_in(folder: Path, files: list[Path], scheme: Scheme | None, masks_alone: bool) -> list[Exam]:
+    """Return one folder's exams. `case` is empty for an exam that is the folder, and else a name within it."""
+    names = {file: parse_name(volume_stem(file) or "") for file in files}
+    named = {file: name for file, name in names.items() if name.role in SEQUENCES}
+    declaration = find_declaration(folder)
+    if declaration and (folder.name.lower().startswith("images") or not (named or masks_alone)):
+        return [] if folder.name.lower().startswith("labels") else _declared(folder, files, declaration, scheme)
+    if named:
+        return _named(folder, names, scheme)
+    if masks_alone:
+        scheme = scheme or (declaration.scheme() if declaration else None)
+        masks = {file: name for file, name in names.items() if name.role in (MASK, None)}
+        return [Exam(name.prefix, file, masks=[MaskFile(file, scheme)]) for file, name in masks.items()]
+    unnamed = [file.name for file, name in names.items() if name.role is None]
+    if not unnamed or folder.name.lower().startswith(("label", "mask", "seg")):
+        return []
+    problem = (
+        f"{folder / unnamed[0]}: its name gives no sequence, and no dataset.json declares its channels. "
+        "End the names with _t1, _t1c, _t2 and _flair."
+    )
+    return [Exam("", folder, problems=[problem])]
+
+
+def _named(folder: Path, names: dict[Path, Name], scheme: Scheme | None) -> list[Exam]:
+    """Group files that are named by sequence: one exam, or one for each prefix where a folder holds several."""
+    scans = {file: name for file, name in names.items() if name.role in SEQUENCES}
+    prefixes = {name.prefix.lower(): name.prefix for name in scans.values()}
+    counts = Counter(name.role for name in scans.values())
+    shared = sum(count > 1 for count in Counter(name.prefix.lower() for name in scans.values()).values())
+    several = len({public_id(prefix) for prefix in prefixes} - {None}) > 1 or (
+        max(counts.values()) > 1 and len(prefixes) > 1 and (shared > 0 or len(counts) == 1)
+    )
+    exams = {key: Exam(prefix, folder) for key, prefix in (prefixes if several else {"": ""}).items()}
+    for file, name in names.items():
+        exam = exams.get(name.prefix.lower() if several else "")
+        if exam and name.role in SEQUENCES:
+            exam.images.setdefault(name.role, []).append(Source(file))
+            exam.source = file if several and exam.source == folder else exam.source
+        elif exam and name.role == MASK:
+            exam.masks.append(MaskFile(file, scheme))
+    for exam in exams.values():  # a release's own mask outranks others saved beside it
+        official = [mask for mask in exam.masks if re.search(r"[-_]seg$", volume_stem(mask.path) or "", re.IGNORECASE)]
+        exam.masks = official or exam.masks
+    return list(exams.values())
+
+
+def _declared(folder: Path, files: list[Path], declaration: Declaration, scheme: Scheme | None) -> list[Exam]:
+    """Group the Decathlon's 4D files, or nnU-Net's `_0000` files, and pair them with the labels folder beside."""
+    channels = declaration.channels()
+    exams: dict[str, Exam] = {}
+    stems = {file: volume_stem(file) or "" for file in files}
+    for file, stem in stems.items():
+        numbered = re.fullmatch(r"(.+)_(000\d)", stem)
+        # The Decathlon's format may number its 4D cases in the same way.
+        if numbered and ("channel_names" in declaration.content or f"{numbered[1]}_0000" in stems.values()):
+            case, sources = numbered[1], [(channels.get(int(numbered[2])), Source(file))]
+        else:
+            case, sources = stem, [(sequence, Source(file, channel)) for channel, sequence in channels.items()]
+        exam = exams.setdefault(case, Exam(case, file))
+        for sequence, source in sources:
+            if sequence:
+                exam.images.setdefault(sequence, []).append(source)
+    labels = folder.with_name(re.sub("^images", "labels", folder.name, flags=re.IGNORECASE))
+    for file in sorted(labels.iterdir()) if labels != folder and labels.is_dir() else []:
+        if owner := exams.get(volume_stem(file) or ""):
+            try:
+                owner.masks.append(MaskFile(file, scheme or declaration.scheme()))
+            except BundleError as error:
+                owner.mask_problems.extend(error.args)
+    for exam in exams.values():
+        if not exam.images:
+            exam.problems.append(
+                f"{exam.source}: {declaration.path} gives it no T1, T1c, T2 or FLAIR. Correct the names there."
+            )
+    return list(exams.values())
+
+
+def _without_listed_masks(exams: list[Exam]) -> list[Exam]:
+    """Drop the lone masks that an exam in another folder already claims."""
+    claimed = {mask.path for exam in exams if exam.images for mask in exam.masks}
+    return [exam for exam in exams if exam.images or exam.source not in claimed]
+
+
+def _separate_clashes(exams: list[Exam]) -> None:
+    """Name cases by their whole file name where they would otherwise share output files."""
+    by_name = defaultdict(list)
+    for exam in exams:
+        by_name[exam.case.lower()].append(exam)
+    for clash in by_name.values():
+        for exam in clash:
+            if len(clash) > 1 and exam.source.is_file():
+                exam.case = "/".join([*exam.case.split("/")[:-1], exam.source.name])

@@ -1,0 +1,128 @@
+"""Divides cases into train, val and test, with each patient on one side."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from brainbundles.data.names import patient_name
+from brainbundles.data.tables import read_table, write_table
+from brainbundles.errors import BundleError
+
+SPLITS = ("train", "val", "test")
+_SPELLINGS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing", "imagests"), "test"),
+}
+
+
+class Assignment(NamedTuple):
+    patient: str
+    split: str | None
+
+
+def declared_split(cases: Sequence[str], split_file: str | Path | None) -> dict[str, Assignment]:
+    """Return what the split file, or else the folder names, say of each case. A file leaves out what it omits."""
+    if split_file is not None:
+        return _read_split(Path(split_file), cases)
+    assignments = {}
+    for case in cases:
+        sides = (_SPELLINGS.get(folder.lower()) for folder in reversed(case.split("/")[:-1]))
+        assignments[case] = Assignment(patient_name(case), next(filter(None, sides), None))
+    return assignments
+
+
+def _read_split(path: Path, cases: Sequence[str]) -> dict[str, Assignment]:
+    by_tail = defaultdict(list)
+    for case in cases:
+        parts = case.split("/")
+        for start in range(len(parts)):
+            by_tail["/".join(parts[start:])].append(case)
+    known = set(cases)
+    assignments: dict[str, Assignment] = {}
+    problems = []
+    for line, row in read_table(path, ("case", "split")).items():
+        name, split = row["case"].replace("\\", "/").strip("/"), _SPELLINGS.get(row["split"].lower())
+        found = [name] if name in known else by_tail[name]
+        if split is None:
+            problems.append(f"{path}, row {line}: the split '{row['split']}' is not train, val or test. Correct it.")
+        elif not found:
+            problems.append(
+                f"{path}, row {line}: the dataset has no case '{name}'. Correct the name, or remove the row."
+            )
+        elif len(found) > 1:
+            problems.append(f"{path}, row {line}: '{name}' could be {' or '.join(found)}. Give its whole path.")
+        else:
+            assignment = Assignment(row.get("patient") or patient_name(found[0]), split)
+            if assignments.setdefault(found[0], assignment) != assignment:
+                problems.append(f"{path}, row {line}: '{name}' is listed twice, differently. Keep one row.")
+    if problems or not assignments:
+        raise BundleError(*problems or [f"{path}: lists no cases. Add a row for each."])
+    return assignments
+
+
+def write_split(path: Path, assignments: Mapping[str, Assignment]) -> None:
+    write_table(
+        path, ("case", "patient", "split"), ({"case": case, **row._asdict()} for case, row in assignments.items())
+    )
+
+
+def complete_split(
+    declared: Mapping[str, Assignment],
+    *,
+    val_fraction: float,
+    test_fraction: float,
+    seed: int,
+    fold: int | None = None,
+    folds: int = 5,
+) -> dict[str, Assignment]:
+    """Keep the declared sides, refuse a patient on two of them, and draw the rest by patient.
+
+    A test split is drawn only if no case is declared for training or testing, and a validation split only if none
+    is declared. `fold` replaces the validation split with one of `folds` parts of the patients outside the test split.
+    """
+    if not (val_fraction >= 0 and test_fraction >= 0 and val_fraction + test_fraction < 1):
+        raise BundleError("val_fraction and test_fraction must be at least 0, and together below 1.")
+    sides = _sides(declared)
+    order = sorted(sides, key=lambda patient: hashlib.sha256(f"{seed}:{patient}".encode()).digest())
+    present = set(sides.values())
+
+    def pool(*splits: str | None) -> list[str]:
+        return [patient for patient in order if sides[patient] in splits]
+
+    def draw(split: str, fraction: float, spare: int) -> None:
+        patients = pool(None, "train")
+        count = min(max(round(fraction * len(order)), 1), len(patients) - spare) if fraction else 0
+        sides.update(dict.fromkeys(patients[: max(count, 0)], split))
+
+    if not present & {"train", "test"}:
+        draw("test", test_fraction, spare=2)
+    if fold is not None:
+        patients = pool(None, "train", "val")
+        if not 0 <= fold < folds <= len(patients):
+            raise BundleError(
+                f"fold {fold} of {folds} is impossible with {len(patients)} patients. Folds count from 0."
+            )
+        sides.update({patient: "val" if i % folds == fold else "train" for i, patient in enumerate(patients)})
+    elif "val" not in present:
+        draw("val", val_fraction, spare=1)
+    return {case: Assignment(patient, sides[patient] or "train") for case, (patient, _) in declared.items()}
+
+
+def _sides(declared: Mapping[str, Assignment]) -> dict[str, str | None]:
+    placed: dict[str, dict[str, str]] = {patient: {} for patient, _ in declared.values()}
+    for case, (patient, split) in declared.items():
+        if split:
+            placed[patient].setdefault(split, case)
+    leaks = [
+        f"{' and '.join(f'{case} ({split})' for split, case in cases.items())} are one patient. Put them on one side."
+        for cases in placed.values()
+        if len(cases) > 1
+    ]
+    if leaks:
+        raise BundleError(*leaks)
+    return {patient: next(iter(cases), None) for patient, cases in placed.items()}

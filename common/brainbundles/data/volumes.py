@@ -1,0 +1,127 @@
+"""Reads NIfTI, NRRD and MHA volumes, and writes NIfTI."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+from numpy.typing import NDArray
+
+from brainbundles.data.grid import MM_PER_UNIT, Grid
+from brainbundles.errors import BundleError
+from brainbundles.files import write_bytes
+
+ITK_READERS = {".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
+SUFFIXES = (".nii.gz", ".nii", *ITK_READERS)
+MAX_VOXELS = 512**3
+MAX_CHANNELS = 8
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Voxels in the file's own type and order, shaped (i, j, k) or (i, j, k, channels)."""
+
+    path: Path
+    array: NDArray[Any]
+    grid: Grid
+    description: str = ""
+
+
+def volume_stem(path: Path) -> str | None:
+    """Return a volume's file name without its suffix, or None for any other file."""
+    suffix = next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
+    return path.name[: -len(suffix)] if suffix else None
+
+
+def read_volume(path: Path) -> Volume:
+    try:
+        volume = _read_itk(path) if path.suffix.lower() in ITK_READERS else _read_nifti(path)
+    except (FileNotFoundError, PermissionError) as error:
+        raise BundleError(f"{path}: cannot be opened. Check that it exists and that you may read it.") from error
+    except _DAMAGE as error:
+        raise BundleError(
+            f"{path}: truncated, damaged or not what its suffix says. Download or export it again."
+        ) from error
+    if volume.array.dtype.kind not in "iuf":
+        raise BundleError(f"{path}: holds colour or complex voxels. Export the plain magnitude image.")
+    if volume.array.dtype.kind == "f" and not np.isfinite(volume.array).all():
+        count = np.count_nonzero(~np.isfinite(volume.array))
+        raise BundleError(f"{path}: {count} voxels are NaN or infinite. Set them to 0, or export the image again.")
+    return volume
+
+
+def _checked_grid(path: Path, shape: tuple[int, ...], affine: NDArray[np.float64], header: Any = None) -> Grid:
+    size = "x".join(map(str, shape))
+    if len(shape) < 3 or min(shape[:3]) < 2:
+        raise BundleError(f"{path}: its size, {size}, is not that of a volume. Give the whole 3D scan.")
+    if math.prod(shape[:3]) > MAX_VOXELS or math.prod(shape[3:]) > MAX_CHANNELS:
+        raise BundleError(
+            f"{path}: {size} voxels is past the limit of 512x512x512 in all, in at most {MAX_CHANNELS} channels. "
+            "Crop or resample it."
+        )
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise BundleError(f"{path}: its header gives no usable spacing and orientation. Export the image again.")
+    return Grid(shape[:3], affine, header)
+
+
+def _channels_last(array: NDArray[Any]) -> NDArray[Any]:
+    array = array.reshape(*array.shape[:3], -1, order="A")
+    return array[..., 0] if array.shape[3] == 1 else array
+
+
+def _read_nifti(path: Path) -> Volume:
+    image: Any = nib.load(path)
+    affine = image.affine.copy()
+    affine[:3] *= MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
+    grid = _checked_grid(path, image.shape, affine, image.header)
+    # ISA-L inflates about three times as fast as zlib.
+    with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+        files = type(image).make_file_map({"image": stream})
+        array = np.asanyarray(type(image).from_file_map(files, mmap=False).dataobj)
+        stream.read(1)  # reaching the end verifies the checksum
+    return Volume(path, _channels_last(array), grid, image.header["descrip"].item().decode(errors="replace"))
+
+
+def _read_itk(path: Path) -> Volume:
+    import SimpleITK  # slow to import, and NIfTI does not need it
+
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO(ITK_READERS[path.suffix.lower()])
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    dims = reader.GetDimension()
+    affine = np.eye(4)
+    if dims >= 3:
+        affine[:3, :3] = (np.reshape(reader.GetDirection(), (dims, dims)) * reader.GetSpacing())[:3, :3]
+        affine[:3, 3] = reader.GetOrigin()[:3]
+        affine[:2] *= -1  # ITK's world is LPS
+    components = reader.GetNumberOfComponents()
+    grid = _checked_grid(
+        path, (*reader.GetSize(), components) if components > 1 and dims > 2 else reader.GetSize(), affine
+    )
+    array = SimpleITK.GetArrayFromImage(reader.Execute()).T
+    return Volume(path, _channels_last(np.moveaxis(array, 0, -1) if components > 1 else array), grid)
+
+
+def write_volume(path: Path, array: NDArray[Any], grid: Grid, description: str = "") -> None:
+    """Write a `.nii.gz` on `grid`. Of the source's header only the geometry is kept."""
+    image = nib.Nifti1Image(array, grid.affine)
+    if grid.header is None:
+        image.set_qform(grid.affine, code="scanner")
+        image.set_sform(grid.affine, code="scanner")
+        image.header.set_xyzt_units("mm")
+    else:  # viewers differ in which of the two forms they trust, so both stay as they were
+        image.set_qform(grid.header.get_qform(), code=int(grid.header["qform_code"]))
+        image.set_sform(grid.header.get_sform(), code=int(grid.header["sform_code"]))
+        image.header["xyzt_units"] = int(grid.header["xyzt_units"]) % 8
+    image.header["descrip"] = description
+    write_bytes(path, igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))

@@ -1,0 +1,1 @@
+"""What MONAI's trainer, evaluator and inferers lack."""

@@ -1,0 +1,56 @@
+"""Writes trained weights as a new bundle that holds no paths, case names or scans."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from brainbundles.catalog import FINGERPRINTS, METADATA, WEIGHTS
+from brainbundles.data.patients import SeenPatients
+from brainbundles.engines.run_folder import RunFolder
+from brainbundles.engines.weights import save_tensors
+from brainbundles.files import read_json, write_bytes, write_json
+from brainbundles.progress import NOTICE
+from brainbundles.settings import LOCAL, with_references
+
+# Prediction must use these just as training did.
+PIPELINE = {"network_def", "preprocessing", "inferer"}
+OWN_TERMS = (
+    "The configs are under the Apache License 2.0. The weights are subject to the terms of their training data.\n"
+)
+
+
+def write_bundle(run: RunFolder, weights: dict[str, Tensor], seen: SeenPatients, val_dice: float | None) -> None:
+    config = dict(run.config)
+    metadata = config.pop("_meta_")
+    source, parent = Path(config["bundle_root"]), config["init"]
+    save_tensors(run.bundle / WEIGHTS, weights)
+    seen.write(run.bundle / FINGERPRINTS)
+
+    for name in ("train.json", "evaluate.json", "inference.json"):
+        defaults = read_json(source / "configs" / name)
+        used = config.keys() if name == "train.json" else with_references(config, PIPELINE)
+        stored = defaults | {key: value for key, value in config.items() if key in used and key not in LOCAL}
+        stored["imports"] = list(dict.fromkeys(defaults["imports"] + config["imports"]))
+        write_json(run.bundle / "configs" / name, stored)
+    for name in ("logging.conf", "paper.json"):
+        write_bytes(run.bundle / "configs" / name, (source / "configs" / name).read_bytes())
+
+    origin = "fine-tuned from earlier weights" if parent else "trained from scratch"
+    description = f"A {metadata['name']} bundle, {origin}. It has seen {len(seen.train)} training exams."
+    score = (
+        "" if val_dice is None else f"Mean Dice on the validation split, which chose the checkpoint: {val_dice:.3f}.\n"
+    )
+    write_bytes(
+        run.bundle / "docs" / "README.md", f"# {metadata['name']}\n\n{description}\n{score}\n{NOTICE}\n".encode()
+    )
+    terms = Path(parent, "LICENSE").read_bytes() if parent else OWN_TERMS.encode()
+    write_bytes(run.bundle / "LICENSE", terms)
+    fresh: dict[str, Any] = {
+        "description": description,
+        "data_source": "the user's own",
+        "eval_metrics": {} if val_dice is None else {"split": "val", "mean_dice": round(val_dice, 4)},
+    }
+    write_json(run.bundle / METADATA, metadata | fresh)  # last, since this file is what makes the folder a bundle

@@ -1,0 +1,65 @@
+"""Chooses the device and the precision."""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+
+import torch
+from torch import Tensor, nn
+
+from brainbundles.errors import BundleError, unknown
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def pick_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def check_device(device: str | torch.device) -> torch.device:
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError) as error:
+        raise BundleError(f"the device '{device}' is not available. Pass --device cpu, or leave it out.") from error
+    return torch.device(device)
+
+
+def pick_precision(precision: str, device: torch.device) -> str:
+    """Resolve "auto" to the fastest format that the device computes natively."""
+    if precision in PRECISIONS:
+        return precision
+    if precision != "auto":
+        raise unknown("precision", precision, ["auto", *PRECISIONS])
+    if device.type == "cuda":
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    native = device.type == "cpu" and any(
+        torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16")
+    )
+    return "bfloat16" if native else "float32"
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    enabled = precision != "float32"
+    return torch.autocast(device.type, PRECISIONS[precision] if enabled else None, enabled)
+
+
+def channels_last(batch: Tensor) -> Tensor:
+    return batch.contiguous(memory_format=_CHANNELS_LAST[batch.ndim])
+
+
+def weights_channels_last(network: nn.Module) -> nn.Module:
+    for weight in network.parameters():
+        if weight.ndim in _CHANNELS_LAST:
+            weight.data = channels_last(weight.data)
+    return network
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. By default it maps them afresh, and page faults take a third of a CPU step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

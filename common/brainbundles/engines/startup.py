@@ -1,0 +1,139 @@
+"""What every config runs first: finds its bundle, checks the overrides, and fills in what depends on them."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+import time
+from pathlib import Path
+from pydoc import locate
+from types import TracebackType
+from typing import Any
+
+from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
+
+from brainbundles.catalog import find_bundle
+from brainbundles.engines.run_folder import RunFolder, saved_config
+from brainbundles.errors import BundleError, find_bundle_error, unknown
+from brainbundles.files import read_json
+from brainbundles.progress import show_messages
+from brainbundles.settings import PATHS, as_json, checked_value, references
+
+PHANTOM_RUN = {"epochs": 4, "steps_per_epoch": 40, "val_interval": 2}
+# A resumed run may move to another disk or device. All else has to stay.
+MOVABLE = ("bundle_root", "dataset_dir", "output_dir", "resume", "device", "workers")
+_MONAI_IDS = {"_meta_", "save_execute_config"}
+
+
+def current_workflow() -> ConfigWorkflow:
+    """Return the workflow that is evaluating this call. MONAI tells a config neither its folder nor its overrides."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if isinstance(workflow := frame.f_locals.get("self"), ConfigWorkflow):
+            return workflow
+        frame = frame.f_back
+    raise BundleError("this config runs only as a workflow. Use brainbundles, or python -m monai.bundle run.")
+
+
+def start(config_name: str) -> None:
+    """Prepare the running workflow, whose config is `config_name` with any overlays and overrides."""
+    show_messages()
+    if not isinstance(sys.excepthook, _OneLineErrors):
+        sys.excepthook = _OneLineErrors(sys.excepthook)
+    workflow = current_workflow()
+    parser, configs = workflow.parser, workflow.config_root_path
+    defaults = read_json(configs / config_name)
+    config = as_json(parser.get())
+    for name in config.keys() - defaults.keys() - references(config) - _MONAI_IDS:
+        raise unknown("setting", name, defaults)
+    for name, default in defaults.items():
+        config[name] = checked_value(name, config.get(name, default), default)
+    if config["bundle_root"] == defaults["bundle_root"]:
+        config["bundle_root"] = configs.parent
+    _settle_paths(config)
+    if config_name == "train.json":
+        _settle_training(config, defaults)
+    if config["output_dir"] is None:
+        stamp = time.strftime(
+            "%Y%m%d-%H%M%S" if config_name == "train.json" else f"{Path(config_name).stem}-%Y%m%d-%H%M%S"
+        )
+        config["output_dir"] = Path("runs", config["_meta_"]["name"], stamp).absolute()
+    _check_arguments(config, parser)
+    parser.set(config)
+    parser.parse(reset=True)
+
+
+def open_run() -> RunFolder:
+    """Claim the folder of the running workflow's training."""
+    return RunFolder(current_workflow().parser.get())
+
+
+def _settle_paths(config: dict[str, Any]) -> None:
+    """Make paths absolute `Path`s. In a string, MONAI's parser reads "#" as "::" and "@" as a reference."""
+    if config.get("init") not in (None, "pretrained"):
+        config["init"] = find_bundle(
+            config["init"] if isinstance(config["init"], Path) else str(config["init"]).replace("::", "#")
+        )
+    for name in PATHS:
+        value = config.get(name)
+        if isinstance(value, bool):
+            raise BundleError(f"--{name} needs a path after it.")
+        if value is not None and not (isinstance(value, str) and value.startswith(("$", "@"))):
+            path = value if isinstance(value, Path) else Path(str(value).replace("::", "#"))
+            config[name] = Path(os.path.abspath(path.expanduser()))
+
+
+def _settle_training(config: dict[str, Any], defaults: dict[str, Any]) -> None:
+    if config["init"] == "pretrained":
+        config["init"] = config["bundle_root"]
+    if config["resume"] is None:
+        if config["dataset_dir"] is None:
+            config |= {name: value for name, value in PHANTOM_RUN.items() if config[name] == defaults[name]}
+        return
+    if config["output_dir"] not in (None, config["resume"]):
+        raise BundleError("a resumed run carries on in its own folder. Leave out --output_dir.")
+    saved = saved_config(config["resume"])
+    _settle_paths(saved)
+    if saved["_meta_"]["name"] != config["_meta_"]["name"]:
+        raise BundleError(f"{config['resume']}: this run trains {saved['_meta_']['name']}. Resume it with that bundle.")
+    unchanged = ConfigParser(defaults)
+    unchanged.resolve_macro_and_relative_ids()
+    for name, value in saved.items():
+        given = config.get(name) != unchanged.get(name) and name != "_meta_"
+        if not given:
+            config[name] = value
+        elif config[name] != value and name not in MOVABLE:
+            raise BundleError(
+                f"{config['resume']}: this run has {name} = {value}. Leave out --{name}, or start a new run."
+            )
+    config["output_dir"] = config["resume"]
+
+
+def _check_arguments(node: Any, parser: ConfigParser) -> None:
+    """Refuse a component that does not exist, or an argument that it does not take."""
+    if ConfigComponent.is_instantiable(node) and isinstance(node["_target_"], str):
+        component = ConfigComponent(node, locator=parser.locator)
+        target = locate(component.resolve_module_name())
+        if not callable(target):
+            raise BundleError(f"unknown component '{node['_target_']}'. Give a MONAI class, or a full import path.")
+        parameters = inspect.signature(target).parameters
+        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
+            for name in component.resolve_args().keys() - parameters.keys():
+                raise unknown(f"{target.__name__} argument", name, parameters)
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            _check_arguments(child, parser)
+
+
+class _OneLineErrors:
+    """An exception hook that prints a `BundleError` without the traceback, and leaves all others to the old hook."""
+
+    def __init__(self, previous: Any) -> None:
+        self.previous = previous
+
+    def __call__(self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if cause := find_bundle_error(error):
+            print(cause, file=sys.stderr)
+        else:
+            self.previous(kind, error, traceback)

@@ -1,0 +1,144 @@
+"""Checks, prepares and splits a whole dataset before the first training step."""
+
+from __future__ import annotations
+
+import io
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+
+from brainbundles.catalog import FINGERPRINTS
+from brainbundles.data.patients import Fingerprint, SeenPatients, group_patients
+from brainbundles.data.phantoms import write_phantoms
+from brainbundles.data.splits import SPLITS, Assignment, complete_split, declared_split, write_split
+from brainbundles.engines.loading import ExamDataset, Item, ahead
+from brainbundles.engines.run_folder import RunFolder
+from brainbundles.engines.unseen import labelled_exams
+from brainbundles.errors import BundleError
+from brainbundles.files import write_bytes
+from brainbundles.progress import progress_bar
+from brainbundles.transforms.patches import patch_centres
+
+logger = logging.getLogger(__name__)
+PHANTOMS = 10
+READERS = 4
+
+
+class TrainingSet:
+    """The exams of a run, by split. Prepared voxels wait on disk, so that memory does not limit their number.
+
+    Args:
+        run: the run's folder.
+        dataset_dir: the exams, or None for phantoms.
+        preprocessing: the bundle's preprocessing.
+        parent: the bundle being fine-tuned, whose patients are not unseen either.
+        use_folders: whether folders named train, val and test decide the split.
+    """
+
+    def __init__(
+        self,
+        run: RunFolder,
+        dataset_dir: str | Path | None,
+        preprocessing: Callable[[Item], Item],
+        parent: Path | None = None,
+        label_scheme: str | None = None,
+        split_file: str | Path | None = None,
+        use_folders: bool = True,
+        val_fraction: float = 0.1,
+        test_fraction: float = 0.1,
+        fold: int | None = None,
+        folds: int = 5,
+        seed: int = 0,
+    ) -> None:
+        self.dataset_dir = Path(dataset_dir) if dataset_dir else run.scratch / "phantoms"
+        if dataset_dir is None:
+            logger.warning("No dataset_dir given: this is a short training on phantoms, of no use for real scans.")
+            write_phantoms(self.dataset_dir, PHANTOMS)
+        exams = {exam.case: exam for exam in labelled_exams(self.dataset_dir, label_scheme)}
+        declared = declared_split(list(exams), run.split_file if run.resumed else split_file)
+        if len(declared) < len(exams):
+            logger.info("Left out %d exams that the split file does not list.", len(exams) - len(declared))
+        if not (use_folders or split_file or run.resumed):
+            declared = {case: row._replace(split=None) for case, row in declared.items()}
+        dataset = ExamDataset([{"exam": exams[case], "with_truth": True} for case in declared], preprocessing)
+        items = dict(zip(declared, _prepare_all(dataset, run.scratch), strict=True))
+        problems = [line for item in items.values() if "error" in item for line in item["error"].args]
+        names = [row.patient for row in declared.values()]
+        patients = group_patients(names, [item.get("fingerprint") for item in items.values()])
+        split = {
+            case: Assignment(patient, declared[case].split) for case, patient in zip(declared, patients, strict=True)
+        }
+        try:
+            if not run.resumed:
+                split = complete_split(
+                    split, val_fraction=val_fraction, test_fraction=test_fraction, seed=seed, fold=fold, folds=folds
+                )
+        except BundleError as error:
+            problems += error.args
+        if problems:
+            raise BundleError(*dict.fromkeys(problems))
+
+        inherited = SeenPatients.read(parent / FINGERPRINTS) if parent else SeenPatients()
+        split = _seen_to_train(split, items, inherited)
+        self.train, self.val, self.test = (
+            [items[case] for case in split if split[case].split == side] for side in SPLITS
+        )
+        if not self.train:
+            raise BundleError(f"{split_file or dataset_dir}: no case is in the train split. Put some there.")
+        self.seen = SeenPatients(
+            inherited.train + tuple(item["fingerprint"] for item in self.train),
+            inherited.val + tuple(item["fingerprint"] for item in self.val),
+        )
+        write_split(run.split_file, split)
+        run.save_config()
+        counts = Counter(side for _, side in set(split.values()))
+        logger.info("Patients: %s.", ", ".join(f"{counts[side]} {side}" for side in SPLITS))
+
+
+def _seen_to_train(split: dict[str, Assignment], items: dict[str, Item], seen: SeenPatients) -> dict[str, Assignment]:
+    """Move to the train split each held-out patient whom the starting weights already know."""
+    known = {
+        patient
+        for case, (patient, side) in split.items()
+        if side != "train" and seen.role(items[case]["fingerprint"]) not in (None, side)
+    }
+    if known:
+        logger.info("Moved %d patients to the train split, since the starting weights have seen them.", len(known))
+    return {case: row._replace(split="train") if row.patient in known else row for case, row in split.items()}
+
+
+def _prepare_all(dataset: ExamDataset, folder: Path) -> Sequence[Item]:
+    def prepare(index: int) -> Item:
+        item = dataset[index]
+        if "error" in item:
+            return item
+        exam, image, label = item["exam"], item["image"].numpy(), item["label"].numpy()
+        if "unfamiliar" in item:
+            logger.warning(item["unfamiliar"])
+        files = {}
+        for key, array in (("image", item["image"].half().numpy()), ("label", label)):
+            buffer, files[key] = io.BytesIO(), folder / f"{index}-{key}.npy"
+            np.save(buffer, array)
+            write_bytes(files[key], buffer.getvalue())
+        fingerprint = Fingerprint.of(image, exam.case)
+        return {
+            "exam": exam,
+            "case": exam.case,
+            "centres": patch_centres(image, label),
+            "fingerprint": fingerprint,
+        } | files
+
+    prepared = ahead(prepare, range(len(dataset)), min(torch.get_num_threads(), READERS))
+    return list(progress_bar("Checking", len(dataset), prepared))
+
+
+class LoadPreparedd(Transform):
+    """Open the `image` and `label` that a `TrainingSet` stored, without reading them yet."""
+
+    def __call__(self, data: Item) -> Item:
+        return data | {key: np.load(data[key], mmap_mode="c") for key in ("image", "label")}

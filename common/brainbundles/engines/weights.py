@@ -1,0 +1,44 @@
+"""Saves and strictly loads tensors, never objects."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from brainbundles.catalog import WEIGHTS
+from brainbundles.errors import BundleError
+from brainbundles.files import write_bytes
+
+
+def save_tensors(path: Path, content: dict[str, Any]) -> None:
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    write_bytes(path, buffer.getvalue(), sync=True)
+
+
+def load_tensors(path: Path) -> Any:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except FileNotFoundError as error:
+        raise BundleError(f"{path}: missing. Restore it from a copy, or train again.") from error
+    except (OSError, RuntimeError, EOFError, KeyError, pickle.UnpicklingError) as error:
+        raise BundleError(f"{path}: damaged, or holds more than tensors. Restore it from a copy.") from error
+
+
+def load_weights(network: nn.Module, bundle: str | Path | None) -> nn.Module:
+    """Load a bundle's weights into `network`. With no bundle, the network stays as it was built."""
+    if bundle is not None:
+        path = Path(bundle) / WEIGHTS
+        try:
+            network.load_state_dict(load_tensors(path), strict=True)
+        except (RuntimeError, TypeError) as error:
+            raise BundleError(
+                f"{path}: these weights do not fit this {type(network).__name__}. "
+                "Use the network settings that they were trained with, or train from scratch."
+            ) from error
+    return network

@@ -1,0 +1,89 @@
+"""The SAE and SFD blocks of the SAETCN and SAS-Net paper, in 2D and 3D."""
+
+from __future__ import annotations
+
+import torch
+from monai.networks.layers import Conv, Norm, Pool
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class MaxPool(nn.Module):
+    """Max pooling in the input's own precision: CPU autocast would widen the 3D kind to float32."""
+
+    def __init__(self, spatial_dims: int, kernel_size: int, stride: int, padding: int = 0) -> None:
+        super().__init__()
+        self.pool = Pool[Pool.MAX, spatial_dims](kernel_size, stride, padding)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if torch.jit.is_scripting():
+            return self.pool(x)
+        with torch.autocast("cpu", enabled=False):
+            return self.pool(x)
+
+
+class SameConv(nn.Module):
+    """A bias-free convolution that keeps the input's size.
+
+    An input smaller than the kernel is padded first, since there the CPU's bfloat16 kernel returns a wrong
+    weight gradient when it pads by itself.
+    """
+
+    def __init__(self, spatial_dims: int, channels: int, kernel_size: int) -> None:
+        super().__init__()
+        self.kernel_size = kernel_size
+        self.conv = Conv[Conv.CONV, spatial_dims](channels, channels, kernel_size, padding=kernel_size // 2, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training and min(x.shape[2:]) < self.kernel_size:
+            x = functional.pad(x, [self.kernel_size // 2] * (2 * x.dim() - 4))
+            if x.dim() == 5:
+                return functional.conv3d(x, self.conv.weight)
+            return functional.conv2d(x, self.conv.weight)
+        return self.conv(x)
+
+
+class SAEBlock(nn.Module):
+    """Self Attention Enhancement block, equations 3 to 9: four inception branches plus a projection.
+
+    Each branch gives a quarter of `out_channels`. A convolution that feeds a batch norm directly has no bias,
+    which the norm would remove.
+    """
+
+    def __init__(self, spatial_dims: int, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        if out_channels % 4:
+            raise ValueError(f"an SAE block's width must be a multiple of 4, not {out_channels}")
+        conv, norm = Conv[Conv.CONV, spatial_dims], Norm[Norm.BATCH, spatial_dims]
+        width = out_channels // 4
+
+        def bottleneck(kernel_size: int) -> nn.Sequential:
+            return nn.Sequential(
+                conv(in_channels, width, 1),
+                nn.ReLU(inplace=True),
+                norm(width),
+                SameConv(spatial_dims, width, kernel_size),
+            )
+
+        self.branch1 = conv(in_channels, width, 1, bias=False)
+        self.branch3 = bottleneck(3)
+        self.branch5 = bottleneck(5)
+        self.branch_pool = nn.Sequential(MaxPool(spatial_dims, 3, 1, 1), conv(in_channels, width, 1, bias=False))
+        self.norm = norm(out_channels)
+        self.skip = nn.Sequential(conv(in_channels, out_channels, 1, bias=False), norm(out_channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        branches = [self.branch1(x), self.branch3(x), self.branch5(x), self.branch_pool(x)]  # (3) to (6)
+        return torch.relu_(self.norm(torch.cat(branches, dim=1)) + self.skip(x))  # (7) to (9)
+
+
+class SFDBlock(nn.Module):
+    """Segmental Feature Decoding block, equations 1 to 8 of section 3.3.2: upsample, join the skip, an SAE block."""
+
+    def __init__(self, spatial_dims: int, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.up = Conv[Conv.CONVTRANS, spatial_dims](in_channels, out_channels, 2, stride=2)
+        self.sae = SAEBlock(spatial_dims, 2 * out_channels, out_channels)
+
+    def forward(self, x: Tensor, skip: Tensor) -> Tensor:
+        return self.sae(torch.cat([self.up(x), skip], dim=1))

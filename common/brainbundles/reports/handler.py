@@ -1,0 +1,98 @@
+"""The base of the handlers that turn each predicted exam into a row."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ignite.engine import Events
+
+from brainbundles.catalog import WEIGHTS
+from brainbundles.engines.evaluator import ExamEvaluator
+from brainbundles.engines.hardware import pick_precision
+from brainbundles.engines.inferer import ExamInferer
+from brainbundles.engines.loading import Item
+from brainbundles.errors import BundleError, raise_failures
+from brainbundles.progress import progress_bar
+from brainbundles.reports.results_folder import claim_folder
+
+logger = logging.getLogger(__name__)
+Row = dict[str, Any]
+
+
+def failure(error: BundleError) -> Row:
+    """Show a case's problems, and return them as the columns of its row."""
+    logger.error("%s", error)
+    return {"status": "failed", "message": " ".join(error.args)}
+
+
+class CaseHandler:
+    """Calls `describe` for each exam on a background thread, so that it overlaps with the network, then `finish`."""
+
+    command: ClassVar[str]
+    title: ClassVar[str]
+    outputs: ClassVar[tuple[str, ...]]
+
+    def __init__(self, bundle: str | Path, dataset_dir: str | Path, output_dir: str | Path, seed: int = 0) -> None:
+        self.bundle, self.dataset_dir, self.folder, self.seed = Path(bundle), Path(dataset_dir), Path(output_dir), seed
+        self.rows: list[Row] = []
+
+    def describe(self, item: Item) -> Row:
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        raise NotImplementedError
+
+    def raise_failures(self) -> None:
+        raise_failures(self.rows)
+
+    def attach(self, engine: ExamEvaluator) -> None:
+        engine.add_event_handler(Events.STARTED, self._start)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._submit)
+        engine.add_event_handler(Events.COMPLETED, self._complete)
+
+    def _start(self, engine: ExamEvaluator) -> None:
+        identity = {
+            "command": self.command,
+            "bundle_weights_sha256": hashlib.sha256((self.bundle / WEIGHTS).read_bytes()).hexdigest(),
+            "input": str(self.dataset_dir.resolve()),
+        }
+        device, runtime, precision = engine.state.device, "plain", "float32"
+        if isinstance(engine.inferer, ExamInferer):
+            runtime = engine.inferer.runtime_for(engine.network, device)
+            precision = pick_precision(engine.inferer.precision, device)
+        details = {"bundle": str(self.bundle), "seed": self.seed, "device": str(device)}
+        claim_folder(self.folder, identity, details | {"precision": precision, "runtime": runtime}, self.outputs)
+        self.rows = []
+        self._bar = progress_bar(self.title, engine.state.epoch_length)
+        self._pool = ThreadPoolExecutor(1)
+        self._pending: Future[Row] | None = None
+
+    def _row(self, item: Item) -> Row:
+        row = {"case": item["exam"].case, "source": str(item["exam"].source), "status": "ok", "message": None}
+        try:
+            row |= self.describe(item)
+        except BundleError as error:
+            return row | failure(error)
+        if "unfamiliar" in item and row["status"] == "ok":
+            logger.warning("%s", item["unfamiliar"])
+            row |= {"status": "unfamiliar", "message": item["unfamiliar"]}
+        return row
+
+    def _collect(self) -> None:
+        if self._pending:
+            self.rows.append(self._pending.result())
+            self._bar.update()
+
+    def _submit(self, engine: ExamEvaluator) -> None:
+        self._collect()
+        self._pending = self._pool.submit(self._row, engine.state.output)
+
+    def _complete(self) -> None:
+        self._collect()
+        self._pool.shutdown()
+        self._bar.close()
+        self.finish()

@@ -1,0 +1,87 @@
+"""Shows a training run: a progress bar, `history.csv`, and TensorBoard curves and overlays."""
+
+from __future__ import annotations
+
+import logging
+
+import numpy as np
+from ignite.engine import Events
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from brainbundles.data.labels import ENHANCING, NECROSIS, OEDEMA, T1C
+from brainbundles.data.tables import write_table
+from brainbundles.engines.checkpoints import Checkpoints
+from brainbundles.engines.evaluator import ExamEvaluator
+from brainbundles.engines.trainer import PatchTrainer
+from brainbundles.files import writing
+from brainbundles.progress import progress_bar
+from brainbundles.reports.preview import overlay
+
+logger = logging.getLogger(__name__)
+STEPS_PER_POINT = 10
+VALIDATION_PICTURES = 3
+
+
+class TrainingLog:
+    """Attach this after `checkpoints`, whose history it shows."""
+
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self.checkpoints, self.folder = checkpoints, checkpoints.run.path
+
+    def attach(self, trainer: PatchTrainer) -> None:
+        self.state = trainer.state
+        trainer.add_event_handler(Events.STARTED, self._start)
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._step)
+        trainer.add_event_handler(Events.EPOCH_COMPLETED, self._epoch)
+        trainer.add_event_handler(Events.COMPLETED, self._close)
+        self.checkpoints.validator.add_event_handler(Events.ITERATION_COMPLETED, self._validated)
+
+    def _start(self, trainer: PatchTrainer) -> None:
+        logger.info("Training on %s in %s, into %s", self.state.device, trainer.precision, self.folder)
+        with writing(self.folder / "tensorboard"):
+            self.board = SummaryWriter(str(self.folder / "tensorboard"), purge_step=self.state.iteration + 1)
+        steps = self.state.max_epochs * self.state.epoch_length
+        self.bar = progress_bar("Training", steps, unit="step", done=self.state.iteration)
+
+    def _step(self, trainer: PatchTrainer) -> None:
+        self.bar.update()
+        if self.state.iteration % STEPS_PER_POINT == 0:
+            self.board.add_scalar("train/step_loss", self.state.output["loss"], self.state.iteration)
+            self.board.add_scalar("train/learning_rate", trainer.optimizer.param_groups[0]["lr"], self.state.iteration)
+
+    def _epoch(self) -> None:
+        history = self.checkpoints.history
+        write_table(self.folder / "history.csv", list(dict.fromkeys(name for row in history for name in row)), history)
+        scores = {name: value for name, value in history[-1].items() if name not in ("epoch", "seconds")}
+        for name, value in scores.items():
+            self.board.add_scalar(
+                name.replace("val_", "val/") if name != "loss" else "train/loss", value, self.state.iteration
+            )
+        self._picture("train/patch", *(self.state.output[key][0] for key in ("image", "label", "pred")))
+        self.board.flush()
+        logger.info(
+            "Epoch %d: %s", self.state.epoch, ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
+        )
+
+    def _validated(self, validator: ExamEvaluator) -> None:
+        exam, number = validator.state.output, validator.state.iteration
+        if number <= VALIDATION_PICTURES and "pred" in exam:
+            self._picture(f"val/exam_{number}", exam["image"], exam["label"], exam["pred"])
+
+    def _picture(self, tag: str, image: Tensor, regions: Tensor, logits: Tensor) -> None:
+        """Draw the truth beside the prediction, on the axial slice with the most tumour."""
+        if image.ndim == 4:
+            index = int(regions[0].sum((1, 2)).argmax())
+            image, regions, logits = image[:, index], regions[:, index], logits[:, index]
+        scan = image[T1C if image[T1C].any() else -1].cpu().numpy()
+        panels = []
+        for channels in (regions, logits):
+            labels = np.select(list((channels > 0).cpu().numpy())[::-1], [ENHANCING, NECROSIS, OEDEMA]).astype(np.uint8)
+            panels.append(np.asarray(overlay(scan, labels, (2 * scan.shape[1], 2 * scan.shape[0]))))
+        self.board.add_image(f"{tag} (truth, prediction)", np.hstack(panels), self.state.iteration, dataformats="HWC")
+
+    def _close(self) -> None:
+        self.bar.close()
+        self.board.close()
+        logger.info("The new bundle is %s", self.checkpoints.run.bundle)

@@ -1,0 +1,62 @@
+"""Checks overrides against a bundle's config."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from brainbundles.errors import BundleError
+
+# These say where and how one run happens. They are never stored in a bundle.
+PATHS = ("bundle_root", "dataset_dir", "output_dir", "split_file", "resume")
+LOCAL = (*PATHS, "init", "device", "workers", "runtime", "precision", "label_scheme", "allow_missing", "fold")
+_COUNTS = ("epochs", "steps_per_epoch", "batch_size", "val_interval", "folds")
+_WORDS = {"true": True, "false": False, "null": None, "none": None}
+
+
+def references(node: Any) -> set[str]:
+    """Return the top-level ids that a part of a config refers to."""
+    if isinstance(node, dict | list):
+        return set().union(*map(references, node.values() if isinstance(node, dict) else node))
+    return set(re.findall(r"@(\w+)", node)) if isinstance(node, str) and node.startswith(("@", "$")) else set()
+
+
+def with_references(config: Mapping[str, Any], ids: set[str]) -> set[str]:
+    """Return `ids` and every id that they depend on."""
+    needed = ids | references([config.get(name) for name in ids])
+    return ids if needed == ids else with_references(config, needed)
+
+
+def as_json(node: Any) -> Any:
+    """Turn the tuples that command lines give into lists."""
+    if isinstance(node, dict):
+        return {key: as_json(value) for key, value in node.items()}
+    return [as_json(value) for value in node] if isinstance(node, list | tuple) else node
+
+
+def checked_value(name: str, value: Any, default: Any) -> Any:
+    """Return `value` as the setting's type, which its default shows, or refuse it."""
+    if isinstance(value, str) and not isinstance(default, str):
+        if value.startswith(("$", "@")):
+            return value
+        value = _WORDS.get(value.lower(), value)
+    number = isinstance(value, int | float) and not isinstance(value, bool)
+    whole = number and isinstance(value, int)
+    if isinstance(default, bool):
+        fits, expected = value in (True, False), "true or false"
+    elif name in _COUNTS:
+        fits, expected = whole and value > 0, "a whole number above 0"
+    elif isinstance(default, int) or (name == "fold" and value is not None):
+        fits, expected = whole and value >= 0, "a whole number"
+    elif name == "learning_rate":
+        fits, expected = str(value).startswith("$") or (number and value > 0), "a number above 0"
+    elif isinstance(default, float):
+        fits, expected = number and value >= 0, "a number"
+    elif isinstance(default, list):
+        fits, expected = isinstance(value, list), f"a list, such as {default}"
+    else:
+        return value
+    if not fits:
+        raise BundleError(f"--{name} must be {expected}, not '{value}'.")
+    return value

@@ -1,0 +1,108 @@
+"""Cuts training patches from prepared exams."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Randomizable, Transform
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn import functional
+
+from brainbundles.data.labels import BACKGROUND, CLASSES
+
+CENTRES_PER_CLASS = 2000
+
+
+def patch_centres(image: NDArray[Any], label: NDArray[np.uint8]) -> dict[int, NDArray[np.int16]]:
+    """Return evenly spread voxel positions, shaped (n, 3), for each class present. Background means healthy brain."""
+    centres = {}
+    for value in range(len(CLASSES)):
+        inside = label[0] == value
+        voxels = np.flatnonzero(inside & image.any(axis=0) if value == BACKGROUND else inside)
+        if voxels.size:
+            chosen = voxels[:: -(-voxels.size // CENTRES_PER_CLASS)]
+            centres[value] = np.column_stack(np.unravel_index(chosen, inside.shape)).astype(np.int16)
+    return centres
+
+
+def _cut(volume: NDArray[Any], start: NDArray[np.int64], size: NDArray[np.int64], dtype: torch.dtype) -> Tensor:
+    """Copy a box out of a channel-first volume, with zeros where it overhangs."""
+    low, high = np.maximum(start, 0), np.minimum(start + size, volume.shape[1:])
+    box = torch.zeros(len(volume), *size.tolist(), dtype=dtype)
+    box[(..., *map(slice, low - start, high - start))] = torch.from_numpy(volume[(..., *map(slice, low, high))])
+    return box
+
+
+class RandPatchd(Randomizable, Transform):
+    """Cut one mirrored, rotated and zoomed patch of `image` and `label`, reading only the voxels that it needs.
+
+    Args:
+        size: three sides for a block, or two for a slice.
+        axes: for a slice, the axes that it may lie across (0 axial, 1 coronal, 2 sagittal).
+        tumour_prob: the share of patches placed on a tumour compartment. The rest lie anywhere in the brain.
+        flip_prob: the chance of mirroring each axis.
+        warp_prob: the chance of rotating by up to `degrees` about each axis and zooming by up to `zoom` either way.
+    """
+
+    def __init__(
+        self,
+        size: Sequence[int],
+        axes: Sequence[int] = (0,),
+        tumour_prob: float = 0.6,
+        flip_prob: float = 0.5,
+        warp_prob: float = 0.4,
+        degrees: float = 25.0,
+        zoom: float = 1.35,
+    ) -> None:
+        self.size, self.axes, self.tumour_prob = list(size), list(axes), tumour_prob
+        self.flip_prob, self.warp_prob, self.degrees, self.zoom = flip_prob, warp_prob, degrees, zoom
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        size = np.array(self.size if len(self.size) == 3 else np.insert(self.size, self.R.choice(self.axes), 1))
+        start = self._start(data["centres"], size, np.array(data["image"].shape[1:]))
+        if self.R.random() < self.warp_prob:
+            image, label = self._warped(data, start, size)
+        else:
+            image, label = (
+                _cut(data["image"], start, size, torch.float32),
+                _cut(data["label"], start, size, torch.uint8),
+            )
+        flips = [axis + 1 for axis in range(len(self.size)) if self.R.random() < self.flip_prob]
+        image, label = (patch.reshape(-1, *self.size).flip(flips) for patch in (image, label))
+        return {"case": data["case"], "image": image, "label": label}
+
+    def _start(
+        self, centres: dict[int, NDArray[np.int16]], size: NDArray[np.int64], shape: NDArray[np.int64]
+    ) -> NDArray[np.int64]:
+        compartments = [value for value in centres if value != BACKGROUND]
+        on_tumour = compartments and (self.R.random() < self.tumour_prob or BACKGROUND not in centres)
+        voxels = centres[self.R.choice(compartments) if on_tumour else BACKGROUND]
+        start = voxels[self.R.randint(len(voxels))] - (size * self.R.uniform(0.2, 0.8, 3)).astype(int)
+        overhang = size // 8
+        limits = np.sort([-overhang, shape - size + overhang], axis=0)
+        return np.clip(start, *limits)
+
+    def _warped(self, data: dict[str, Any], start: NDArray[np.int64], size: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
+        angles = self.R.uniform(-self.degrees, self.degrees, 3)
+        if len(self.size) == 2:  # a slice turns within its plane, so that it needs no other slice
+            angles *= size == 1
+        matrix = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * self.zoom ** self.R.uniform(-1, 1)
+        margin = np.ceil((np.abs(matrix) @ (size - 1) - (size - 1)) / 2 - 1e-6).astype(int)
+        source = size + 2 * margin
+        steps = [
+            torch.outer(torch.arange(n) - (n - 1) / 2, torch.tensor((2 * column / source)[::-1].tolist()))
+            for n, column in zip(size.tolist(), matrix.T, strict=True)
+        ]
+        grid = (steps[0][:, None, None] + steps[1][:, None] + steps[2])[None]
+        image, label = (
+            functional.grid_sample(
+                _cut(data[key], start - margin, source, torch.float32)[None], grid, mode, align_corners=False
+            )[0]
+            for key, mode in (("image", "bilinear"), ("label", "nearest"))
+        )
+        return image, label.to(torch.uint8)

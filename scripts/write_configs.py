@@ -209,7 +209,7 @@ def train(recipe: Recipe) -> Config:
         "frozen_norms": 0.3,
         "val_interval": 5,
         "workers": "$0 if str(@device) == 'cpu' else 8",
-        "network": ours("engines.weights.load_weights", network="$@network_def.to(@device)", bundle="@init"),
+        "network": ours("engines.weights.starting_weights", network="@network_def", **refs("init")),
         "loss": ours("engines.loss.DiceBCELoss"),
         "optimizer": ours("engines.muon.Muon", params="$@network.parameters()", lr="@learning_rate", weight_decay=0.05),
         "lr_scheduler": ours(

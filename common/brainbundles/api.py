@@ -42,7 +42,7 @@ def _workflow(bundle: PathLike, configs: Sequence[str], overrides: dict[str, Any
     for name in overrides:
         if (top := re.split("#|::", name)[0]) not in known:
             raise unknown("setting", top, known)
-    settings = {
+    settings: dict[str, Any] = {
         name: Path(value) if name in PATHS and isinstance(value, str) else value
         for name, value in overrides.items()
         if value is not None or name not in PATHS
@@ -51,7 +51,9 @@ def _workflow(bundle: PathLike, configs: Sequence[str], overrides: dict[str, Any
 
     logging.getLogger("monai.bundle.workflows").setLevel(logging.ERROR)
     try:
-        workflow = ConfigWorkflow([str(file) for file in files], logging_file=False, workflow_type=None, **settings)
+        workflow: Any = ConfigWorkflow(
+            [str(file) for file in files], logging_file=False, workflow_type=None, **settings
+        )
     except (KeyError, IndexError, ValueError) as error:
         raise BundleError(f"{files[0]}: the settings do not fit this config ({error}). Check their names.") from error
     try:

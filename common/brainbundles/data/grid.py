@@ -69,7 +69,7 @@ class Grid:
 
 def bounding_box(mask: NDArray[Any], margin: int = 0) -> Box:
     """Return the smallest box around a 3D mask's non-zero voxels, widened by `margin` within the array."""
-    plane = mask.any(axis=0)
+    plane = np.asarray(mask.any(axis=0))
     spans = [np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0))]
     if not spans[0].size:
         return (slice(0, 0),) * 3

@@ -101,15 +101,22 @@ def _exams_in(folder: Path, files: list[Path], scheme: Scheme | None, masks_alon
     return [Exam("", folder, problems=[problem])]
 
 
+def _holds_several(folder: Path, scans: list[Name]) -> bool:
+    """Whether different prefixes mean different exams, and not just series numbers or descriptions."""
+    prefixes, roles = Counter(name.prefix.lower() for name in scans), Counter(name.role for name in scans)
+    if len({public_id(prefix) for prefix in prefixes} - {None}) > 1:
+        return True
+    if len(prefixes) == 1 or folder.name.lower() in prefixes:
+        return False
+    sets = sum(count > 1 for count in prefixes.values())
+    return sets > 1 or (max(roles.values()) > 1 and (sets == 1 or len(roles) == 1))
+
+
 def _named(folder: Path, names: dict[Path, Name], scheme: Scheme | None) -> list[Exam]:
     """Group files that are named by sequence: one exam, or one for each prefix where a folder holds several."""
     scans = {file: name for file, name in names.items() if name.role in SEQUENCES}
     prefixes = {name.prefix.lower(): name.prefix for name in scans.values()}
-    counts = Counter(name.role for name in scans.values())
-    shared = sum(count > 1 for count in Counter(name.prefix.lower() for name in scans.values()).values())
-    several = len({public_id(prefix) for prefix in prefixes} - {None}) > 1 or (
-        max(counts.values()) > 1 and len(prefixes) > 1 and (shared > 0 or len(counts) == 1)
-    )
+    several = _holds_several(folder, list(scans.values()))
     exams = {key: Exam(prefix, folder) for key, prefix in (prefixes if several else {"": ""}).items()}
     for file, name in names.items():
         exam = exams.get(name.prefix.lower() if several else "")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 MASK, OTHER = "mask", "other"
 _GAP = r"[-_. ]*"
-_CONTRAST = r"(?:ce|c|gd|gad|gado|post|postcontrast|contrast)"
+_CONTRAST = r"(?:ce|c|gd|gad|gado|post(?![-_. ]?op)|postcontrast|contrast)"
 
 
 def _word(pattern: str) -> re.Pattern[str]:
@@ -15,14 +15,14 @@ def _word(pattern: str) -> re.Pattern[str]:
 
 
 _SEQUENCE = _word(
-    rf"(?P<flair>(?:t2w?{_GAP})?(?:flair|fla)|t2f)"
-    rf"|(?P<t1c>t1w?{_GAP}{_CONTRAST}|t1w?{_GAP}\+{_GAP}c|ce-[a-z0-9]+_(?:[a-z]+-[a-z0-9]+_)*t1w|(?:ce|c){_GAP}t1w?)"
+    rf"(?P<flair>(?:t2w?{_GAP})?(?:flair|fla)(?:{_GAP}t2w?)?|t2f)"
+    rf"|(?P<t1c>t1w?{_GAP}{_CONTRAST}|t1w?{_GAP}\+{_GAP}c|ce-[a-z0-9]+_(?:[a-z]+-[a-z0-9]+_)*t1w|(?:ce{_GAP}|c)t1w?)"
     rf"|(?P<t1>t1[nw]?(?:{_GAP}flair)?)"
     r"|(?P<t2>t2w?)"
 )
 _MASK = _word(r"d?seg|segm|segmentation|labels?|mask|truth|gt|pred|prediction|wt")
 _OTHER = _word(rf"brain(?:_?parenchyma)?{_GAP}(?:mask|segmentation)|probabilities|t2{_GAP}star")
-_CONTRAST_WORD, _PLAIN_WORD = _word(r"gd|gad|gado|postcontrast|contrast"), _word(r"pre|non?|without")
+_CONTRAST_WORD, _PLAIN_WORD = _word(_CONTRAST), _word(r"pre|non?|without")
 
 _PATIENTS = (
     (re.compile(r"brats1[789]_((?:2013|cbica|tmc|tcia)\d*_[a-z0-9]+)_\d"), "brats17-{}"),
@@ -56,10 +56,12 @@ def parse_name(stem: str) -> Name:
 
 def public_id(text: str) -> str | None:
     """Return the BraTS patient that `text` names, spelt the same for every release that shares the numbering."""
-    for pattern, template in _PATIENTS:
-        if found := pattern.findall(text.lower()):
-            return template.format(re.sub(r"^tcia\d+", "tcia", found[-1]))
-    return None
+    found = [
+        (match.start(), template.format(re.sub(r"^tcia\d+", "tcia", match[1])))
+        for pattern, template in _PATIENTS
+        for match in pattern.finditer(text.lower())
+    ]
+    return max(found)[1] if found else None
 
 
 def patient_name(case: str) -> str:

@@ -100,6 +100,12 @@ class SeenPatients:
     train: tuple[Fingerprint, ...] = ()
     val: tuple[Fingerprint, ...] = ()
 
+    def including(self, train: Iterable[Fingerprint], val: Iterable[Fingerprint]) -> SeenPatients:
+        return SeenPatients(
+            (*self.train, *(each for each in train if each not in self.train)),
+            (*self.val, *(each for each in val if each not in self.val)),
+        )
+
     def role(self, fingerprint: Fingerprint) -> str | None:
         """Return "train" or "val" for a patient who was seen."""
         return next((role for role in ("train", "val") if any(map(fingerprint.matches, getattr(self, role)))), None)

@@ -36,18 +36,21 @@ def declared_split(cases: Sequence[str], split_file: str | Path | None) -> dict[
     return assignments
 
 
+def _plain(case: str) -> str:
+    return case.replace("\\", "/").strip("/ ")
+
+
 def _read_split(path: Path, cases: Sequence[str]) -> dict[str, Assignment]:
     by_tail = defaultdict(list)
     for case in cases:
-        parts = case.split("/")
+        parts = _plain(case).split("/")
         for start in range(len(parts)):
             by_tail["/".join(parts[start:])].append(case)
-    known = set(cases)
     assignments: dict[str, Assignment] = {}
     problems = []
     for line, row in read_table(path, ("case", "split")).items():
-        name, split = row["case"].replace("\\", "/").strip("/"), _SPELLINGS.get(row["split"].lower())
-        found = [name] if name in known else by_tail[name]
+        name, split = _plain(row["case"]), _SPELLINGS.get(row["split"].lower())
+        found = [case for case in by_tail[name] if _plain(case) == name] or by_tail[name]
         if split is None:
             problems.append(f"{path}, row {line}: the split '{row['split']}' is not train, val or test. Correct it.")
         elif not found:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import nibabel as nib
 import numpy as np
@@ -23,7 +24,16 @@ ITK_READERS = {".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
 SUFFIXES = (".nii.gz", ".nii", *ITK_READERS)
 MAX_VOXELS = 512**3
 MAX_CHANNELS = 8
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
+_DAMAGE: tuple[Any, ...] = (
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    zlib.error,
+    isal_zlib.error,
+    ImageFileError,
+    HeaderDataError,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,19 +107,35 @@ def _read_itk(path: Path) -> Volume:
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO(ITK_READERS[path.suffix.lower()])
     reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    dims = reader.GetDimension()
-    affine = np.eye(4)
-    if dims >= 3:
-        affine[:3, :3] = (np.reshape(reader.GetDirection(), (dims, dims)) * reader.GetSpacing())[:3, :3]
-        affine[:3, 3] = reader.GetOrigin()[:3]
-        affine[:2] *= -1  # ITK's world is LPS
-    components = reader.GetNumberOfComponents()
-    grid = _checked_grid(
-        path, (*reader.GetSize(), components) if components > 1 and dims > 2 else reader.GetSize(), affine
-    )
+    with path.open("rb") as file:
+        header = _metaimage_header(file) if path.suffix.lower() == ".mha" else None
+        reader.ReadImageInformation()
+        dims, components = reader.GetDimension(), reader.GetNumberOfComponents()
+        affine = np.eye(4)
+        if dims >= 3:
+            affine[:3, :3] = (np.reshape(reader.GetDirection(), (dims, dims)) * reader.GetSpacing())[:3, :3]
+            affine[:3, 3] = reader.GetOrigin()[:3]
+            affine[:2] *= -1  # ITK's world is LPS
+        shape = (*reader.GetSize(), components) if components > 1 and dims >= 3 else reader.GetSize()
+        grid = _checked_grid(path, shape, affine)
+        if header and b"CompressedData=True" in header:
+            # ITK returns wrong voxels from a damaged stream, so its length and checksum are tested here.
+            stream = isal_zlib.decompressobj()
+            stream.decompress(file.read(), 8 * math.prod(shape) + 1)
+            if not stream.eof:
+                raise EOFError
     array = SimpleITK.GetArrayFromImage(reader.Execute()).T
     return Volume(path, _channels_last(np.moveaxis(array, 0, -1) if components > 1 else array), grid)
+
+
+def _metaimage_header(file: BinaryIO) -> list[bytes]:
+    """Read an MHA file up to its voxels, and return the lines without their spaces."""
+    lines = []
+    for line in itertools.islice(file, 10_000):
+        lines.append(b"".join(line.split()))
+        if lines[-1].upper() == b"ELEMENTDATAFILE=LOCAL":
+            return lines
+    raise EOFError
 
 
 def write_volume(path: Path, array: NDArray[Any], grid: Grid, description: str = "") -> None:

@@ -60,7 +60,10 @@ class ExamInferer(Inferer):
         divisor = getattr(network, "divisor", self.divisor)
         model = self._model(network, inputs)
         padding = [-side % divisor for side in inputs.shape[2:]]
-        box = (..., *(slice(pad // 2, pad // 2 + side) for pad, side in zip(padding, inputs.shape[2:], strict=True)))
+        box: Any = (
+            ...,
+            *(slice(pad // 2, pad // 2 + side) for pad, side in zip(padding, inputs.shape[2:], strict=True)),
+        )
         shape = [*inputs.shape[:2], *np.add(inputs.shape[2:], padding).tolist()]
         # NumPy's zeros come in huge pages, which are far quicker to touch.
         padded = torch.from_numpy(np.zeros(shape, np.float32)) if inputs.is_cpu else inputs.new_zeros(shape)

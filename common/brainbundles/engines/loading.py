@@ -14,7 +14,8 @@ from brainbundles.data.layouts import find_exams
 from brainbundles.errors import BundleError, find_bundle_error
 
 Item = dict[str, Any]
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def ahead(function: Callable[[T], R], items: Iterable[T], workers: int = 1) -> Iterator[R]:

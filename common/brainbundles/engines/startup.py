@@ -114,7 +114,7 @@ def _check_arguments(node: Any, parser: ConfigParser) -> None:
     """Refuse a component that does not exist, or an argument that it does not take."""
     if ConfigComponent.is_instantiable(node) and isinstance(node["_target_"], str):
         component = ConfigComponent(node, locator=parser.locator)
-        target = locate(component.resolve_module_name())
+        target: Any = locate(component.resolve_module_name())
         if not callable(target):
             raise BundleError(f"unknown component '{node['_target_']}'. Give a MONAI class, or a full import path.")
         parameters = inspect.signature(target).parameters

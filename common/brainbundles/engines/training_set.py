@@ -90,10 +90,7 @@ class TrainingSet:
         )
         if not self.train:
             raise BundleError(f"{split_file or dataset_dir}: no case is in the train split. Put some there.")
-        self.seen = SeenPatients(
-            inherited.train + tuple(item["fingerprint"] for item in self.train),
-            inherited.val + tuple(item["fingerprint"] for item in self.val),
-        )
+        self.seen = inherited.including(*([item["fingerprint"] for item in side] for side in (self.train, self.val)))
         write_split(run.split_file, split)
         run.save_config()
         counts = Counter(side for _, side in set(split.values()))

@@ -32,7 +32,7 @@ def lesion_scores(
         matched |= touching
         if np.count_nonzero(truth[box] & blob) * math.prod(spacing) > IGNORED_MM3:
             lesion, match = truth & (blobs == number), touching[components]
-            dices.append(dice(np.count_nonzero(lesion & match), np.count_nonzero(lesion) + np.count_nonzero(match)))
+            dices.append(dice(*(int(np.count_nonzero(part)) for part in (lesion & match, [lesion, match]))))
             distances.append(surface_scores(match, lesion, spacing).hd95)
             found += bool(touching.any())
     false = count - int(matched.sum())

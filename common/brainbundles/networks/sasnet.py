@@ -37,6 +37,7 @@ class SASNet(nn.Module):
         stride: int = 1,
     ) -> None:
         super().__init__()
+        self.spatial_dims = spatial_dims
         self.divisor = stride * 2 ** (len(widths) - 1)
         self.stem: nn.Module = nn.Identity()
         if stride > 1:

@@ -44,7 +44,7 @@ class ScoreWriter(CaseHandler):
         )
 
     def finish(self) -> None:
-        names = [row.get("patient", row["case"]) for row in self.rows]
+        names = [row.get("patient") or row["case"] for row in self.rows]
         patients = group_patients(names, [row.pop("fingerprint", None) for row in self.rows])
         seen = {
             patient: row["message"]

@@ -34,7 +34,8 @@ def _cut(volume: NDArray[Any], start: NDArray[np.int64], size: NDArray[np.int64]
     """Copy a box out of a channel-first volume, with zeros where it overhangs."""
     low, high = np.maximum(start, 0), np.minimum(start + size, volume.shape[1:])
     box = torch.zeros(len(volume), *size.tolist(), dtype=dtype)
-    box[(..., *map(slice, low - start, high - start))] = torch.from_numpy(volume[(..., *map(slice, low, high))])
+    source, target = ((slice(None), *map(slice, low - origin, high - origin)) for origin in (0, start))
+    box[target] = torch.from_numpy(volume[source])
     return box
 
 

@@ -60,7 +60,7 @@ class CropBraind(Transform):
         box = bounding_box(np.logical_or.reduce(list(tissue.values())))
         tissue = {sequence: mask[box] for sequence, mask in tissue.items()}
         scans = {sequence: scan[box] for sequence, scan in data["scans"].items()}
-        counts = {sequence: np.count_nonzero(mask) for sequence, mask in tissue.items()}
+        counts = {sequence: int(np.count_nonzero(mask)) for sequence, mask in tissue.items()}
         problems = [
             f"{data['exam'].path(sequence)}: {problem}"
             for sequence in scans
@@ -94,8 +94,8 @@ class CropBraind(Transform):
             return "the image is empty, or holds a single value. Export it again."
         if count * grid.voxel_ml > MAX_BRAIN_ML or count > MAX_FILL * tissue.size:
             return (
-                f"{count * grid.voxel_ml / 1000:.1f} litres of it are not background, so it seems to include the skull. "
-                "Strip the skull first, for example with HD-BET or SynthStrip."
+                f"{count * grid.voxel_ml / 1000:.1f} litres of it are not background, so it seems to include the "
+                "skull. Strip the skull first, for example with HD-BET or SynthStrip."
             )
         extent = max(n * side for n, side in zip(tissue.shape, grid.standard.spacing, strict=True))
         if extent > MAX_EXTENT_MM:

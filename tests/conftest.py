@@ -1,0 +1,29 @@
+import pytest
+
+from brainbundles.data.phantoms import make_phantom, write_phantoms
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def phantom():
+    """Four sequences and a mask, and their affine, at 4 mm."""
+    images, labels, grid = make_phantom(0, spacing=4)
+    return [*images, labels], grid.affine
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("phantoms")
+    write_phantoms(folder, 8, spacing=4)
+    return folder

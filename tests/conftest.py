@@ -1,6 +1,8 @@
 import pytest
 
+import brainbundles
 from brainbundles.data.phantoms import make_phantom, write_phantoms
+from tests.support import TINY
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -27,3 +29,11 @@ def phantoms(tmp_path_factory):
     folder = tmp_path_factory.mktemp("phantoms")
     write_phantoms(folder, 8, spacing=4)
     return folder
+
+
+@pytest.fixture(scope="session")
+def trained(phantoms, tmp_path_factory):
+    """A tiny 3D bundle that has learnt the phantoms."""
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    settings = TINY | {"patch_size": [16, 16, 16], "epochs": 2, "steps_per_epoch": 60, "learning_rate": 0.02}
+    return brainbundles.train("sasnet", phantoms, output_dir=folder, **settings)

@@ -10,6 +10,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK
+from torch import nn
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLE = ROOT.parent / "shared" / "data" / "sample"
@@ -61,3 +62,12 @@ def table(path):
 
 def run(*words, module="brainbundles", **options):
     return subprocess.run([sys.executable, "-m", module, *map(str, words)], capture_output=True, text=True, **options)
+
+
+def with_random_norms(network):
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+            for tensor in (module.weight, module.bias, module.running_mean):
+                nn.init.normal_(tensor, std=0.7)
+            nn.init.uniform_(module.running_var, 0.5, 2)
+    return network.eval()

@@ -9,15 +9,7 @@ from brainbundles.engines.hardware import channels_last, weights_channels_last
 from brainbundles.networks.blocks import SAEBlock, SameConv, SFDBlock
 from brainbundles.networks.fusion import fuse
 from brainbundles.networks.sasnet import SASNet
-
-
-def with_random_norms(network):
-    for module in network.modules():
-        if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
-            for tensor in (module.weight, module.bias, module.running_mean):
-                nn.init.normal_(tensor, std=0.7)
-            nn.init.uniform_(module.running_var, 0.5, 2)
-    return network.eval()
+from tests.support import with_random_norms
 
 
 @pytest.fixture(autouse=True)

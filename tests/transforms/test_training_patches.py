@@ -21,7 +21,7 @@ def test_image_and_label_move_together(size, warp):
     label = patch()["label"].numpy()
     image = np.concatenate([label > 0, np.ones_like(label)]).astype(np.float16)
     exam = {"case": "p", "image": image, "label": label, "centres": patch_centres(image, label)}
-    cut = RandPatchd(size, axes=[0, 1, 2], tumour_prob=1, warp_prob=warp).set_random_state(0)
+    cut = RandPatchd(size, axes=[0, 1, 2] if len(size) == 2 else [], tumour_prob=1, warp_prob=warp).set_random_state(0)
     for _ in range(20):
         result = cut(exam)
         assert (result["image"].shape, result["label"].shape) == ((2, *size), (1, *size))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import os
 import sys
 import time
@@ -55,10 +56,7 @@ def start(config_name: str) -> None:
     if config_name == "train.json":
         _settle_training(config, defaults)
     if config["output_dir"] is None:
-        stamp = time.strftime(
-            "%Y%m%d-%H%M%S" if config_name == "train.json" else f"{Path(config_name).stem}-%Y%m%d-%H%M%S"
-        )
-        config["output_dir"] = Path("runs", config["_meta_"]["name"], stamp).absolute()
+        config["output_dir"] = _new_folder(config["_meta_"]["name"], config_name)
     _check_arguments(config, parser)
     parser.set(config)
     parser.parse(reset=True)
@@ -67,6 +65,13 @@ def start(config_name: str) -> None:
 def open_run() -> RunFolder:
     """Claim the folder of the running workflow's training."""
     return RunFolder(current_workflow().parser.get())
+
+
+def _new_folder(bundle: str, config_name: str) -> Path:
+    kind = "" if config_name == "train.json" else f"{Path(config_name).stem}-"
+    name = time.strftime(f"{kind}%Y%m%d-%H%M%S")
+    folders = (Path("runs", bundle, f"{name}-{count}" if count > 1 else name) for count in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists()).absolute()
 
 
 def _settle_paths(config: dict[str, Any]) -> None:

@@ -7,6 +7,8 @@ from monai.networks.layers import Conv, Norm, Pool
 from torch import Tensor, nn
 from torch.nn import functional
 
+from brainbundles.errors import BundleError
+
 
 class MaxPool(nn.Module):
     """Max pooling in the input's own precision: CPU autocast would widen the 3D kind to float32."""
@@ -53,7 +55,9 @@ class SAEBlock(nn.Module):
     def __init__(self, spatial_dims: int, in_channels: int, out_channels: int) -> None:
         super().__init__()
         if out_channels % 4:
-            raise ValueError(f"an SAE block's width must be a multiple of 4, not {out_channels}")
+            raise BundleError(
+                f"an SAE block has four branches, so {out_channels} is no width for it. Use a multiple of 4."
+            )
         conv, norm = Conv[Conv.CONV, spatial_dims], Norm[Norm.BATCH, spatial_dims]
         width = out_channels // 4
 

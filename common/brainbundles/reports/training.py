@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 
 import numpy as np
@@ -30,11 +31,12 @@ class TrainingLog:
         self.checkpoints, self.folder = checkpoints, checkpoints.run.path
 
     def attach(self, trainer: PatchTrainer) -> None:
-        self.state = trainer.state
+        self.state, self.opened = trainer.state, contextlib.ExitStack()
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._step)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._epoch)
         trainer.add_event_handler(Events.COMPLETED, self._close)
+        trainer.add_event_handler(Events.EXCEPTION_RAISED, self._abort)
         self.checkpoints.validator.add_event_handler(Events.ITERATION_COMPLETED, self._validated)
 
     def _start(self, trainer: PatchTrainer) -> None:
@@ -43,6 +45,8 @@ class TrainingLog:
             self.board = SummaryWriter(str(self.folder / "tensorboard"), purge_step=self.state.iteration + 1)
         steps = self.state.max_epochs * self.state.epoch_length
         self.bar = progress_bar("Training", steps, unit="step", done=self.state.iteration)
+        self.opened.callback(self.board.close)
+        self.opened.callback(self.bar.close)
 
     def _step(self, trainer: PatchTrainer) -> None:
         self.bar.update()
@@ -82,6 +86,9 @@ class TrainingLog:
         self.board.add_image(f"{tag} (truth, prediction)", np.hstack(panels), self.state.iteration, dataformats="HWC")
 
     def _close(self) -> None:
-        self.bar.close()
-        self.board.close()
+        self.opened.close()
         logger.info("The new bundle is %s", self.checkpoints.run.bundle)
+
+    def _abort(self, error: BaseException) -> None:
+        self.opened.close()
+        raise error

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from brainbundles.data.labels import BACKGROUND, CLASSES
+from brainbundles.errors import BundleError
 
 CENTRES_PER_CLASS = 2000
 
@@ -53,13 +54,15 @@ class RandPatchd(Randomizable, Transform):
     def __init__(
         self,
         size: Sequence[int],
-        axes: Sequence[int] = (0,),
+        axes: Sequence[int] = (),
         tumour_prob: float = 0.6,
         flip_prob: float = 0.5,
         warp_prob: float = 0.4,
         degrees: float = 25.0,
         zoom: float = 1.35,
     ) -> None:
+        if len(size) != (2 if axes else 3):
+            raise BundleError(f"patch_size {size} needs two sides where slice_axes is set, and else three.")
         self.size, self.axes, self.tumour_prob = list(size), list(axes), tumour_prob
         self.flip_prob, self.warp_prob, self.degrees, self.zoom = flip_prob, warp_prob, degrees, zoom
 

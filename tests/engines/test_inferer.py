@@ -1,0 +1,77 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch import nn
+
+from brainbundles.engines.inferer import ExamInferer
+from brainbundles.networks.inflation import inflate
+from brainbundles.networks.sasnet import SASNet
+from tests.support import with_random_norms
+
+
+@pytest.mark.parametrize("axes", [[], [0, 1, 2]])
+@pytest.mark.parametrize("runtime", ["auto", "torch"])
+def test_fast_runtimes_agree_with_the_plain_network_at_any_size(runtime, axes):
+    torch.manual_seed(0)
+    network = with_random_norms(SASNet(2 if axes else 3, widths=[8, 16], stride=2))
+    plain, exact, reduced = (
+        ExamInferer(slice_axes=axes, runtime=name, precision=precision)
+        for name, precision in [("plain", "float32"), (runtime, "float32"), (runtime, "auto")]
+    )
+    for shape in [(9, 14, 12), (21, 8, 5)]:
+        x = torch.randn(1, 4, *shape)
+        expected = plain(x, network)
+        assert expected.shape == (1, 3, *shape)
+        torch.testing.assert_close(exact(x, network), expected, atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(reduced(x, network), expected, atol=0.1, rtol=0.02)
+
+
+@pytest.mark.parametrize("options", [{}, {"slice_axes": [1]}, {"slice_axes": [0, 1, 2]}, {"mirror_axes": [0, 2]}])
+def test_padding_slicing_and_mirroring_keep_each_voxel_in_place(options):
+    x = torch.randn(2, 3, 5, 10, 7)
+    torch.testing.assert_close(ExamInferer(4, precision="float32", **options)(x, nn.Identity()), x)
+
+
+def test_the_cache_follows_the_weights_and_survives_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    network, x = SASNet(3, widths=[8, 8]).eval(), torch.randn(1, 4, 8, 8, 8)
+    inferer = ExamInferer(precision="float32")
+    before = inferer(x, network)
+    network.output.bias.data += 1
+    torch.testing.assert_close(inferer(x, network), before + 1)
+    torch.testing.assert_close(ExamInferer(precision="float32")(x, network), before + 1)
+    cached = list(tmp_path.rglob("*.model"))
+    assert len(cached) == 2
+    for path in cached:
+        path.write_bytes(path.read_bytes()[:-100])
+    torch.testing.assert_close(ExamInferer(precision="float32")(x, network), before + 1)
+
+
+def test_prediction_loads_no_telemetry_and_opens_no_connection(trained, phantoms, tmp_path):
+    script = f"""
+import importlib.util, sys
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "urllib.Request", "os.fork"):
+        print("CALLED", event)
+        raise OSError(event)
+sys.addaudithook(refuse)
+import brainbundles
+assert brainbundles.predict({str(phantoms / "phantom_000")!r}, {str(trained.bundle)!r}, "out")[0]["status"] == "ok"
+assert "openvino" in sys.modules and not any(name.startswith("openvino_telemetry") for name in sys.modules)
+assert importlib.util.find_spec("openvino_telemetry")
+"""
+    home = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
+    result = subprocess.run([sys.executable, "-c", script], env=home, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (0, ""), result.stderr
+
+
+def test_an_inflated_network_repeats_the_2d_one_on_flat_input():
+    torch.manual_seed(0)
+    flat, solid = with_random_norms(SASNet(2, widths=[8, 8], stride=2)), SASNet(3, widths=[8, 8], stride=2).eval()
+    solid.load_state_dict(inflate(flat.state_dict()))
+    x = torch.randn(1, 4, 1, 1).expand(1, 4, 96, 96)
+    expected = flat(x)[..., 48:52, 48:52]
+    assert (solid(x[:, :, None].expand(1, 4, 96, 96, 96))[:, :, 48, 48:52, 48:52] - expected).abs().max() < 0.05

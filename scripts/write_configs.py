@@ -44,7 +44,7 @@ RECIPES = {
             "batch_size": 4,
             "learning_rate": "$0.001 if @init else 0.005",
         },
-        cleaning={"min_ml": 0.1, "min_confidence": 0.8, "min_enhancing_ml": 0.1},
+        cleaning={"min_ml": [0.1, 0.05, 0.05], "min_confidence": 0.9},
         paper={"patch_size": [96, 96, 96], "batch_size": 2},
     ),
     "sasnet_2d": Recipe(
@@ -60,7 +60,7 @@ RECIPES = {
             "learning_rate": "$0.001 if @init else 0.007",
             "frozen_norms": 0.3,
         },
-        cleaning={"min_ml": 0.1, "min_confidence": 0.8, "min_enhancing_ml": 0.1},
+        cleaning={"min_ml": [0.1, 0.05, 0.05], "min_confidence": 0.9},
         paper={"patch_size": [224, 224], "batch_size": 8, "slice_axes": [0], "spacing": [1.0, 1.0714, 1.0714]},
     ),
 }

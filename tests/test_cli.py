@@ -59,7 +59,7 @@ def test_paths_stay_text(command, trained, phantoms, tmp_path, name):
         ("train sasnet --network_def#widht [8,8]", "Did you mean 'widths'?"),
         ("train sasnet --resume gone", "no training run to resume"),
         ("train sasnet x --patch_size [64,64]", "patch_size"),
-        ("train sasnet x --patch_size [40,40,40]", "multiples of 32"),
+        ("train sasnet x --patch_size [60,60,60]", "multiples of 8"),
         ("train sasnet x --widths [10,20]", "multiple of 4"),
     ],
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import inspect
 import re
 import sys
@@ -14,10 +15,13 @@ import fire
 
 from brainbundles import api, catalog
 from brainbundles.errors import BundleError, raise_failures, unknown
+from brainbundles.imports import hidden
 from brainbundles.settings import PATHS
 
 SWITCHES = ("--allow_missing", "--save_probabilities", "--paper")
 TEXT = {*PATHS, "init", "input", "bundle", "predicted", "truth"}
+# MONAI imports these if it can, which takes a fifth of the time for one exam.
+UNUSED_BY_PREDICT = ("scipy.signal", "sklearn", "pandas", "matplotlib", "torch.utils.tensorboard")
 
 
 def demo(output_dir: str = "runs/demo", bundle: str = "sasnet") -> None:
@@ -55,6 +59,8 @@ def predict(input: str, bundle: str = "sasnet", output_dir: str | None = None, *
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
         output_dir: where the results go. The default is a new folder below runs/.
     """
+    with hidden(*UNUSED_BY_PREDICT):
+        importlib.import_module("monai")
     raise_failures(api.predict(input, bundle, output_dir, **overrides))
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from isal import igzip, isal_zlib
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
+from nibabel.volumeutils import apply_read_scaling
 from numpy.typing import NDArray
 
 from brainbundles.data.grid import MM_PER_UNIT, Grid
@@ -24,6 +25,7 @@ ITK_READERS = {".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
 SUFFIXES = (".nii.gz", ".nii", *ITK_READERS)
 MAX_VOXELS = 512**3
 MAX_CHANNELS = 8
+CHUNK_BYTES = 2**19
 _DAMAGE: tuple[Any, ...] = (
     OSError,
     EOFError,
@@ -93,11 +95,18 @@ def _read_nifti(path: Path) -> Volume:
     affine = image.affine.copy()
     affine[:3] *= MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
     grid = _checked_grid(path, image.shape, affine, image.header)
-    # ISA-L inflates about three times as fast as zlib.
+    stored = image.dataobj
+    voxels = np.empty(math.prod(stored.shape), stored.dtype)
+    # Inflating with ISA-L, straight into the array, is about four times as fast as nibabel's own reading.
     with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-        files = type(image).make_file_map({"image": stream})
-        array = np.asanyarray(type(image).from_file_map(files, mmap=False).dataobj)
+        stream.read(stored.offset)
+        buffer = voxels.view(np.uint8)
+        for start in range(0, len(buffer), CHUNK_BYTES):
+            chunk = buffer[start : start + CHUNK_BYTES]
+            if stream.readinto(chunk.data) < len(chunk):
+                raise EOFError
         stream.read(1)  # reaching the end verifies the checksum
+    array = apply_read_scaling(voxels.reshape(stored.shape, order="F"), stored.slope, stored.inter)
     return Volume(path, _channels_last(array), grid, image.header["descrip"].item().decode(errors="replace"))
 
 

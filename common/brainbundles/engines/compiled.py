@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import importlib
 import inspect
 import io
-import sys
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,30 +16,20 @@ import torch
 from platformdirs import user_cache_path
 from torch import Tensor, nn
 
+from brainbundles.engines.hardware import PRECISIONS
 from brainbundles.errors import BundleError
 from brainbundles.files import write_bytes
+from brainbundles.imports import hidden
 from brainbundles.networks.fusion import fuse
 
 HINTS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
 CACHED_MODELS = 16
 
 
-@contextlib.contextmanager
-def _hidden(module: str) -> Iterator[None]:
-    """Make importing `module` fail for a while, as if it were not installed."""
-    before = sys.modules.get(module)
-    sys.modules[module] = None  # type: ignore[assignment]
-    try:
-        yield
-    finally:
-        del sys.modules[module]
-        if before:
-            sys.modules[module] = before
-
-
+@functools.cache
 def import_openvino() -> Any:
     """Import OpenVINO without its telemetry, which would report the import and every conversion."""
-    with _hidden("openvino_telemetry"):
+    with hidden("openvino_telemetry"):
         return importlib.import_module("openvino")
 
 
@@ -57,6 +46,7 @@ class CompiledNetwork:
     def __init__(self, network: nn.Module, example: Tensor, precision: str) -> None:
         openvino = import_openvino()
         core = openvino.Core()
+        self.dtype, self.element_type = PRECISIONS[precision], getattr(openvino.Type, HINTS[precision])
         settings = {
             "INFERENCE_PRECISION_HINT": HINTS[precision],
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
@@ -64,7 +54,7 @@ class CompiledNetwork:
         }
         processor = core.get_property("CPU", "FULL_DEVICE_NAME"), core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         key = hashlib.sha256(f"{network_digest(network)} {precision} {openvino.__version__} {processor}".encode())
-        for source in sorted(Path(inspect.getfile(fuse)).parent.glob("*.py")):
+        for source in [Path(__file__), *sorted(Path(inspect.getfile(fuse)).parent.glob("*.py"))]:
             key.update(source.read_bytes())
         path = user_cache_path("brainbundles") / f"{key.hexdigest()[:32]}.model"
         if stored := _read_cache(path):
@@ -73,12 +63,23 @@ class CompiledNetwork:
             with warnings.catch_warnings(action="ignore"):
                 shape = [-1, example.shape[1], *[-1] * (example.ndim - 2)]
                 model = openvino.convert_model(fuse(network), example_input=example, input=shape)
-            compiled = core.compile_model(model, "CPU", settings)
+            ends = openvino.preprocess.PrePostProcessor(model)  # float32 at the ends would cost a fifth more memory
+            ends.input().tensor().set_element_type(self.element_type)
+            ends.output().tensor().set_element_type(self.element_type)
+            compiled = core.compile_model(ends.build(), "CPU", settings)
             _write_cache(path, compiled.export_model().getvalue())
         self.request = compiled.create_infer_request()
+        self.channels = compiled.output().partial_shape[1].get_length()
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return torch.from_numpy(self.request.infer(inputs.contiguous().numpy(), share_inputs=True)[0])
+        inputs = inputs.to(self.dtype).contiguous()
+        logits = inputs.new_empty(len(inputs), self.channels, *inputs.shape[2:])
+        self.request.set_output_tensor(self._shared(logits))
+        self.request.infer(self._shared(inputs), share_outputs=True)
+        return logits
+
+    def _shared(self, tensor: Tensor) -> Any:
+        return import_openvino().Tensor(tensor.view(torch.uint8).numpy(), list(tensor.shape), self.element_type)
 
 
 def _read_cache(path: Path) -> bytes | None:

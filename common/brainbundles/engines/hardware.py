@@ -12,7 +12,7 @@ from brainbundles.errors import BundleError, unknown
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 
 
 def pick_device() -> str:
@@ -57,9 +57,17 @@ def weights_channels_last(network: nn.Module) -> nn.Module:
     return network
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse large blocks. By default it maps them afresh, and page faults take a third of a CPU step."""
+def _tune_malloc(options: dict[int, int]) -> None:
     if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        for option, value in options.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def keep_freed_memory() -> None:
+    """For training: reuse large blocks. By default glibc maps them afresh, which takes a third of a CPU step."""
+    _tune_malloc({_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: 2**31 - 1})
+
+
+def release_freed_memory() -> None:
+    """For prediction: hand freed volumes back at once. By default each thread keeps its own, a fifth of the peak."""
+    _tune_malloc({_M_MMAP_MAX: 2**16, _M_MMAP_THRESHOLD: 2**22, _M_TRIM_THRESHOLD: 2**24})

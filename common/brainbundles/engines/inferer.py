@@ -65,13 +65,12 @@ class ExamInferer(Inferer):
             *(slice(pad // 2, pad // 2 + side) for pad, side in zip(padding, inputs.shape[2:], strict=True)),
         )
         shape = [*inputs.shape[:2], *np.add(inputs.shape[2:], padding).tolist()]
-        # NumPy's zeros come in huge pages, which are far quicker to touch.
-        padded = torch.from_numpy(np.zeros(shape, np.float32)) if inputs.is_cpu else inputs.new_zeros(shape)
+        padded = inputs.new_zeros(shape, dtype=getattr(model, "dtype", inputs.dtype))
         padded[box] = inputs
-        logits = self._predict(model, padded)
+        logits = self._predict(model, padded)[box].float()
         for axis in self.mirror_axes:
-            logits += self._predict(model, padded.flip(axis + 2)).flip(axis + 2)
-        return logits[box] / (1 + len(self.mirror_axes)) if self.mirror_axes else logits[box]
+            logits += self._predict(model, padded.flip(axis + 2)).flip(axis + 2)[box]
+        return logits.div_(1 + len(self.mirror_axes)) if self.mirror_axes else logits
 
     def _predict(self, model: Model, exams: Tensor) -> Tensor:
         if not self.slice_axes:
@@ -79,7 +78,7 @@ class ExamInferer(Inferer):
         total = torch.zeros(())
         for axis in self.slice_axes:
             slices = exams.movedim(axis + 2, 1).flatten(0, 1)
-            logits = torch.cat([model(batch) for batch in slices.split(SLICES_PER_BATCH)])
+            logits = torch.cat([model(batch).float() for batch in slices.split(SLICES_PER_BATCH)])
             total = total + logits.unflatten(0, (len(exams), -1)).movedim(1, axis + 2)
         return total / len(self.slice_axes)
 
@@ -92,7 +91,7 @@ class ExamInferer(Inferer):
         key = network_digest(network), device
         if key not in self._models:
             if runtime == "openvino":
-                example = torch.zeros(1, inputs.shape[1], *[2 * network.divisor] * (2 if self.slice_axes else 3))
+                example = torch.zeros(1, inputs.shape[1], *[8 * network.divisor] * (2 if self.slice_axes else 3))
                 self._models = {key: CompiledNetwork(network, example, precision)}
             else:
                 fused = _in_torch(hardware.weights_channels_last(fuse(network)), precision)

@@ -15,7 +15,7 @@ class MaxPool(nn.Module):
 
     def __init__(self, spatial_dims: int, kernel_size: int, stride: int, padding: int = 0) -> None:
         super().__init__()
-        self.pool = Pool[Pool.MAX, spatial_dims](kernel_size, stride, padding)
+        self.pool = Pool[Pool.MAX, spatial_dims](kernel_size, stride, padding, ceil_mode=stride > 1)
 
     def forward(self, x: Tensor) -> Tensor:
         if torch.jit.is_scripting():
@@ -82,12 +82,20 @@ class SAEBlock(nn.Module):
 
 
 class SFDBlock(nn.Module):
-    """Segmental Feature Decoding block, equations 1 to 8 of section 3.3.2: upsample, join the skip, an SAE block."""
+    """Segmental Feature Decoding block, equations 1 to 8 of section 3.3.2: upsample, join the skip, an SAE block.
 
-    def __init__(self, spatial_dims: int, in_channels: int, out_channels: int) -> None:
+    With `trim`, the skip may have odd sides, and the upsampled input is cut to fit.
+    """
+
+    def __init__(self, spatial_dims: int, in_channels: int, out_channels: int, trim: bool = False) -> None:
         super().__init__()
+        self.trim = trim
         self.up = Conv[Conv.CONVTRANS, spatial_dims](in_channels, out_channels, 2, stride=2)
         self.sae = SAEBlock(spatial_dims, 2 * out_channels, out_channels)
 
     def forward(self, x: Tensor, skip: Tensor) -> Tensor:
-        return self.sae(torch.cat([self.up(x), skip], dim=1))
+        x = self.up(x)
+        if self.trim:
+            for axis in range(2, x.dim()):
+                x = x.narrow(axis, 0, skip.shape[axis])
+        return self.sae(torch.cat([x, skip], dim=1))

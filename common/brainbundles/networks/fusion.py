@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from brainbundles.networks.blocks import SAEBlock
 
@@ -25,7 +26,7 @@ def _conv(weight: Tensor, bias: Tensor | None = None) -> nn.Module:
     kind = nn.Conv3d if weight.ndim == 5 else nn.Conv2d
     side = weight.shape[2]
     conv = kind(weight.shape[1], weight.shape[0], side, padding=side // 2, bias=bias is not None, device="meta")
-    conv.weight = nn.Parameter(weight.clone())
+    conv.weight = nn.Parameter(weight.clone(memory_format=torch.contiguous_format))
     if bias is not None:
         conv.bias = nn.Parameter(bias.clone())
     return conv
@@ -47,6 +48,7 @@ class FusedSAEBlock(nn.Module):
         linear = _scaled(block.skip[0].weight, skip_scale)
         linear[: len(scale1)] += _scaled(block.branch1.weight, scale1)
         self.linear = _conv(linear, shift + skip_shift)
+        self.room_for_branch1 = [0, 0] * (linear.ndim - 2) + [len(scale1), 0]
 
         branches = (block.branch3, block.branch5)
         self.reduce = _conv(torch.cat([b[0].weight for b in branches]), torch.cat([b[0].bias for b in branches]))
@@ -59,14 +61,8 @@ class FusedSAEBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x3, x5 = (self.reduce(x).relu() * self.inner_scale + self.inner_shift).chunk(2, dim=1)
-        linear = self.linear(x).chunk(4, dim=1)
-        branches = [
-            linear[0],
-            linear[1] + self.conv3(x3),
-            linear[2] + self.conv5(x5),
-            linear[3] + self.conv_pool(self.pool(x)),
-        ]
-        return torch.cat(branches, dim=1).relu()
+        branches = torch.cat([self.conv3(x3), self.conv5(x5), self.conv_pool(self.pool(x))], dim=1)
+        return (self.linear(x) + functional.pad(branches, self.room_for_branch1)).relu()
 
 
 @torch.no_grad()

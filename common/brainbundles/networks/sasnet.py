@@ -12,6 +12,8 @@ from brainbundles.networks.blocks import MaxPool, SAEBlock, SFDBlock
 
 # Tumour is rare. Starting the logits there spares the first steps from learning only that.
 PRIOR_LOGIT = -3.0
+# The deepest levels take odd sides, which costs little there and spares a whole brain a third of its padding.
+TRIMMED_LEVELS = 2
 
 
 class SASNet(nn.Module):
@@ -38,7 +40,7 @@ class SASNet(nn.Module):
     ) -> None:
         super().__init__()
         self.spatial_dims = spatial_dims
-        self.divisor = stride * 2 ** (len(widths) - 1)
+        self.divisor = stride * 2 ** max(len(widths) - 1 - TRIMMED_LEVELS, 0)
         self.stem: nn.Module = nn.Identity()
         if stride > 1:
             self.stem = Conv[Conv.CONV, spatial_dims](in_channels, widths[0], stride, stride=stride)
@@ -46,7 +48,10 @@ class SASNet(nn.Module):
         self.first = SAEBlock(spatial_dims, in_channels, widths[0])
         self.pool = MaxPool(spatial_dims, 2, 2)
         self.encoder = nn.ModuleList(SAEBlock(spatial_dims, a, b) for a, b in pairwise(widths))
-        self.decoder = nn.ModuleList(SFDBlock(spatial_dims, a, b) for a, b in pairwise(widths[::-1]))
+        self.decoder = nn.ModuleList(
+            SFDBlock(spatial_dims, a, b, trim=level < TRIMMED_LEVELS)
+            for level, (a, b) in enumerate(pairwise(widths[::-1]))
+        )
         output = Conv[Conv.CONVTRANS if stride > 1 else Conv.CONV, spatial_dims]
         self.output = output(widths[0], out_channels, stride, stride=stride)
         nn.init.constant_(self.output.bias, PRIOR_LOGIT)

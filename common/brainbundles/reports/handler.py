@@ -12,7 +12,7 @@ from ignite.engine import Events
 
 from brainbundles.catalog import WEIGHTS
 from brainbundles.engines.evaluator import ExamEvaluator
-from brainbundles.engines.hardware import pick_precision
+from brainbundles.engines.hardware import pick_precision, release_freed_memory
 from brainbundles.engines.inferer import ExamInferer
 from brainbundles.engines.loading import Item
 from brainbundles.errors import BundleError, raise_failures
@@ -66,6 +66,7 @@ class CaseHandler:
             precision = pick_precision(engine.inferer.precision, device)
         details = {"bundle": str(self.bundle), "seed": self.seed, "device": str(device)}
         claim_folder(self.folder, identity, details | {"precision": precision, "runtime": runtime}, self.outputs)
+        release_freed_memory()
         self.rows = []
         self._bar = progress_bar(self.title, engine.state.epoch_length)
         self._pool = ThreadPoolExecutor(1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage, special
 
 from brainbundles.data.grid import Box, Grid, bounding_box
-from brainbundles.data.labels import BACKGROUND, ENHANCING, NECROSIS, OEDEMA
+from brainbundles.data.labels import BACKGROUND, ENHANCING, NECROSIS, OEDEMA, REGIONS
 from brainbundles.data.schemes import SCHEMES, Mask, named_scheme
 from brainbundles.transforms.prepare import resize
 
@@ -19,12 +20,6 @@ def _uncrop(cropped: NDArray[Any], grid: Grid, box: Box) -> NDArray[Any]:
     whole = np.zeros((*grid.standard.shape, *cropped.shape[3:]), cropped.dtype)
     whole[box] = cropped
     return grid.from_standard(whole)
-
-
-def _components(mask: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """Return the component number of each voxel in `mask`, counted from 0, and each component's size."""
-    numbers = ndimage.label(mask, np.ones((3, 3, 3)))[0][mask] - 1
-    return numbers, np.bincount(numbers)
 
 
 class RegionsToLabelsd(Transform):
@@ -45,30 +40,31 @@ class RegionsToLabelsd(Transform):
 
 
 class DropSpecksd(Transform):
-    """Remove the parts of `labels` that are mostly false alarms. Sizeable, confident lesions all stay.
+    """Remove the components of each region that are mostly false alarms. Sizeable, confident lesions all stay.
+
+    A removed part of the core becomes oedema, and a removed enhancing part becomes non-enhancing core.
 
     Args:
-        min_ml: smaller lesions are removed.
-        min_confidence: so are those with a lower mean probability, unless they are the most confident one.
-        min_enhancing_ml: if the exam has less enhancing tumour than this, it counts as non-enhancing core.
+        min_ml: for whole tumour, core and enhancing tumour, the volume below which a component is removed.
+        min_confidence: so is one with a lower mean probability, unless it is the region's largest.
     """
 
-    def __init__(self, min_ml: float = 0.0, min_confidence: float = 0.0, min_enhancing_ml: float = 0.0) -> None:
-        self.min_ml, self.min_confidence, self.min_enhancing_ml = min_ml, min_confidence, min_enhancing_ml
+    def __init__(self, min_ml: Sequence[float] = (0, 0, 0), min_confidence: float = 0.0) -> None:
+        self.min_ml, self.min_confidence = min_ml, min_confidence
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         box = bounding_box(data["labels"])
-        labels, voxel_ml = data["labels"][box], data["grid"].voxel_ml
-        if not labels.size:
-            return data
-        tumour = labels != BACKGROUND
-        numbers, sizes = _components(tumour)
-        confidence = np.bincount(numbers, special.expit(data["pred"][0][box][tumour])) / sizes
-        confidence[sizes * voxel_ml < self.min_ml] = -1
-        labels[tumour] *= (confidence >= np.clip(confidence.max(), 0, self.min_confidence))[numbers]
-        enhancing = labels == ENHANCING
-        if np.count_nonzero(enhancing) * voxel_ml < self.min_enhancing_ml:
-            labels[enhancing] = NECROSIS
+        labels = data["labels"][box]
+        regions = zip(REGIONS.values(), (BACKGROUND, OEDEMA, NECROSIS), self.min_ml, data["pred"], strict=False)
+        for members, outside, min_ml, logits in regions:
+            inside = np.isin(labels, members, kind="sort")
+            if not inside.any():
+                break
+            numbers = ndimage.label(inside, np.ones((3, 3, 3)))[0][inside] - 1
+            sizes = np.bincount(numbers)
+            confident = np.bincount(numbers, special.expit(logits[box][inside])) / sizes >= self.min_confidence
+            kept = (confident | (sizes == sizes.max())) & (sizes * data["grid"].voxel_ml >= min_ml)
+            labels[inside] = np.where(kept[numbers], labels[inside], outside)
         return data
 
 
@@ -79,9 +75,10 @@ class RestoreGridd(Transform):
         self.scheme, self.probabilities = named_scheme(scheme) or SCHEMES["brats2023"], probabilities
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        grid, box, logits = data["grid"], data["box"], data["pred"]
+        data = dict(data)
+        grid, box, logits = data["grid"], data["box"], data.pop("pred")
         scheme = self.scheme if len(logits) > 1 else SCHEMES["binary"]
-        data = data | {"mask": Mask(_uncrop(data["labels"], grid, box), grid, scheme)}
+        data["mask"] = Mask(_uncrop(data["labels"], grid, box), grid, scheme)
         if self.probabilities:
             data["probabilities"] = _uncrop(np.moveaxis(special.expit(logits), 0, -1), grid, box)
         return data

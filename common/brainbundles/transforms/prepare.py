@@ -6,6 +6,7 @@ place on it in standard axes; `truth` lies on `grid`, and `label` beside `image`
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -57,9 +58,10 @@ class CropBraind(Transform):
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         grid: Grid = data["grid"]
         tissue = {sequence: self._tissue(scan) for sequence, scan in data["scans"].items()}
-        box = bounding_box(np.logical_or.reduce(list(tissue.values())))
-        tissue = {sequence: mask[box] for sequence, mask in tissue.items()}
-        scans = {sequence: scan[box] for sequence, scan in data["scans"].items()}
+        box = bounding_box(functools.reduce(np.logical_or, tissue.values()))
+        tissue = {sequence: mask[box].copy(order="C") for sequence, mask in tissue.items()}
+        # Taking each scan out frees its uncropped voxels before the next is copied.
+        scans = {sequence: data["scans"].pop(sequence)[box].copy(order="C") for sequence in tissue}
         counts = {sequence: int(np.count_nonzero(mask)) for sequence, mask in tissue.items()}
         problems = [
             f"{data['exam'].path(sequence)}: {problem}"

@@ -1,0 +1,97 @@
+"""Time `brainbundles predict` beside the stock pipeline, files in to files out, each in new processes.
+
+    python scripts/benchmark.py EXAMS [--cases 16] [--stock_cases 4] [--repeats 3] [--dice]
+
+Run it on an idle machine, on NIfTI exams with all four sequences. `--dice` also scores the fast path and plain
+float32 on the exams, which then need masks.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import fire
+
+import brainbundles
+from brainbundles.data.exams import Exam
+from brainbundles.data.labels import SEQUENCES
+from brainbundles.data.layouts import find_exams
+from brainbundles.files import write_json
+
+Pipeline = Callable[[Sequence[Exam], Path], list[object]]
+
+
+class Timing(NamedTuple):
+    first_seconds: float
+    further_seconds: float
+    peak_gb: float
+
+
+def stock(exams: Sequence[Exam], scratch: Path) -> list[object]:
+    write_json(scratch / "exams.json", [[exam.path(sequence) for sequence in SEQUENCES] for exam in exams])
+    return [Path(__file__).with_name("stock_pipeline.py"), scratch / "exams.json", scratch / "out"]
+
+
+def ours(*flags: str) -> Pipeline:
+    def command(exams: Sequence[Exam], scratch: Path) -> list[object]:
+        for number, exam in enumerate(exams):
+            (folder := scratch / "in" / str(number)).mkdir(parents=True)
+            for path in map(exam.path, SEQUENCES):
+                (folder / path.name).symlink_to(path)
+        return ["-m", "brainbundles", "predict", scratch / "in", "--output_dir", scratch / "out", *flags]
+
+    return command
+
+
+def run(pipeline: Pipeline, exams: Sequence[Exam]) -> tuple[float, float]:
+    """Return the seconds and the peak gigabytes of one process."""
+    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("w") as log:
+        command = [sys.executable, *map(str, pipeline(exams, Path(scratch)))]
+        began = time.perf_counter()
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=log, stderr=log).pid, 0)
+        seconds = time.perf_counter() - began
+        if status:
+            sys.exit(Path(log.name).read_text())
+    return seconds, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+
+
+def measure(pipeline: Pipeline, exams: Sequence[Exam], repeats: int) -> Timing:
+    first = median(run(pipeline, exams[:1])[0] for _ in range(repeats))
+    seconds, peaks = zip(*(run(pipeline, exams) for _ in range(repeats)), strict=True)
+    return Timing(first, (median(seconds) - first) / (len(exams) - 1), max(peaks))
+
+
+def main(exams: str, cases: int = 16, stock_cases: int = 4, repeats: int = 3, dice: bool = False) -> None:
+    found = find_exams(str(exams))
+    chosen = [found[index % len(found)] for index in range(max(cases, stock_cases))]
+    rows = {
+        "sasnet": (ours(), cases),
+        "sasnet, float32": (ours("--precision", "float32"), cases),
+        "sasnet, PyTorch runtime": (ours("--runtime", "torch"), stock_cases),
+        "sasnet_2d": (ours("--bundle", "sasnet_2d"), stock_cases),
+    }
+    baseline = measure(stock, chosen[:stock_cases], repeats)
+    print("| Pipeline | One case, new process | Each further case | Peak memory |\n|---|---|---|---|")
+    print("| stock | {:.1f} s | {:.2f} s | {:.2f} GB |".format(*baseline), flush=True)
+    for name, (pipeline, count) in rows.items():
+        run(pipeline, chosen[:1])  # compiles the model into the cache
+        timing = measure(pipeline, chosen[:count], repeats)
+        cells = zip(timing, baseline, ("{:.1f} s", "{:.2f} s", "{:.2f} GB"), strict=True)
+        print(f"| {name} |", *(f"{form.format(own)} ({base / own:.1f}x) |" for own, base, form in cells), flush=True)
+    for name, settings in {"fast path": {}, "plain float32": {"runtime": "plain", "precision": "float32"}}.items():
+        if dice:
+            with tempfile.TemporaryDirectory() as scratch:
+                scores = brainbundles.evaluate("sasnet", str(exams), output_dir=scratch, **settings)
+            print(f"Mean Dice, {name}: {scores.summary['dice_mean'].mean:.4f}")
+
+
+if __name__ == "__main__":
+    fire.Fire(main)

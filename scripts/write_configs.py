@@ -37,9 +37,9 @@ RECIPES = {
         widths=[48, 64, 96, 128, 128],
         slice_axes=[],
         training={
-            "epochs": 40,
-            "val_interval": 5,
-            "frozen_norms": 0.6,
+            "epochs": 32,
+            "val_interval": 4,
+            "frozen_norms": 0.8,
             "patch_size": [64, 64, 64],
             "batch_size": 4,
             "learning_rate": "$0.001 if @init else 0.005",
@@ -53,8 +53,8 @@ RECIPES = {
         widths=[48, 64, 96, 128, 128],
         slice_axes=[0, 1, 2],
         training={
-            "epochs": 48,
-            "val_interval": 12,
+            "epochs": 32,
+            "val_interval": 16,
             "patch_size": [96, 96],
             "batch_size": 16,
             "learning_rate": "$0.001 if @init else 0.007",
@@ -114,7 +114,7 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
         "seed": 0,
         "allow_missing": False,
         "spacing": [1.0, 1.0, 1.0],
-        "normalization": "zscore",
+        "normalization": "robust",
         "widths": recipe.widths,
         "stride": 2,
         "slice_axes": recipe.slice_axes,
@@ -127,7 +127,7 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
         ),
         "preprocessing": compose(
             ours("transforms.prepare.LoadExamd", **refs("allow_missing")),
-            ours("transforms.prepare.CropBraind"),
+            ours("transforms.crop.CropBraind"),
             ours("transforms.prepare.NormalizeExamd", mode="@normalization"),
             ours("transforms.prepare.ResampleExamd", **refs("spacing")),
         ),
@@ -304,7 +304,7 @@ def tensor_format(kind: str, channels: list[str], recipe: Recipe) -> Config:
         "format": kind,
         "modality": "MR",
         "num_channels": len(channels),
-        "spatial_shape": ["32*n"] * recipe.spatial_dims,
+        "spatial_shape": ["8*n"] * recipe.spatial_dims,
         "dtype": "float32",
         "value_range": [],
         "is_patch_data": False,
@@ -313,7 +313,7 @@ def tensor_format(kind: str, channels: list[str], recipe: Recipe) -> Config:
 
 
 def metadata(name: str, recipe: Recipe) -> Config:
-    published = BUNDLES / name / "docs" / "scores.json"
+    published = BUNDLES / name / "docs" / "headline.json"
     return {
         "schema": "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json",
         "name": name,
@@ -329,7 +329,7 @@ def metadata(name: str, recipe: Recipe) -> Config:
         "copyright": "Copyright (c) The brainbundles developers",
         "data_source": "BraTS 2018, 2019, 2021 and 2023 Africa",
         "intended_use": "Research. Not a medical device.",
-        "eval_metrics": read_json(published)["headline"] if published.exists() else {},
+        "eval_metrics": read_json(published) if published.exists() else {},
         "network_data_format": {
             "inputs": {"image": tensor_format("magnitude", list(SEQUENCES), recipe)},
             "outputs": {"pred": tensor_format("segmentation", list(REGIONS), recipe)},

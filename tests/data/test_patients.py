@@ -5,7 +5,8 @@ from scipy import ndimage
 from brainbundles.data.layouts import find_exams
 from brainbundles.data.patients import Fingerprint, SeenPatients, group_patients
 from brainbundles.data.phantoms import make_phantom
-from brainbundles.transforms.prepare import CropBraind, LoadExamd, NormalizeExamd
+from brainbundles.transforms.crop import CropBraind
+from brainbundles.transforms.prepare import LoadExamd, NormalizeExamd
 from tests.support import SAMPLE, needs_sample
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.data import Dataset
-from monai.transforms import Compose
+from monai.transforms import Compose, Randomizable
 from torch.utils.data import DataLoader, Sampler
 
 from brainbundles.engines.loading import Item
@@ -17,7 +17,7 @@ from brainbundles.engines.loading import Item
 
 @functools.lru_cache(maxsize=2)
 def _order(seed: int, round_: int, count: int) -> list[int]:
-    return np.random.default_rng([seed, 0, round_]).permutation(count).tolist()
+    return np.random.default_rng([seed, round_]).permutation(count).tolist()
 
 
 class PatchDataset(Dataset):
@@ -28,10 +28,14 @@ class PatchDataset(Dataset):
     def __init__(self, data: Sequence[Item], transform: Any, seed: int = 0) -> None:
         super().__init__(data, transform)
         self.seed = seed
+        self.random = np.random.RandomState()
+        self.random_steps = [step for step in self.transform.flatten().transforms if isinstance(step, Randomizable)]
 
     def __getitem__(self, index: Any) -> Item:
         round_, position = divmod(index, len(self.data))
-        self.transform.set_random_state(int(np.random.SeedSequence([self.seed, 1, index]).generate_state(1)[0]))
+        self.random.seed([self.seed, index])
+        for step in self.random_steps:  # they share one generator, since seeding one each is slower than most of them
+            step.set_random_state(state=self.random)
         return self.transform(self.data[_order(self.seed, round_, len(self.data))[position]])
 
 

@@ -1,6 +1,6 @@
 """Makes a training patch look as other scanners, protocols and tumours would.
 
-Each transform changes `image`, shaped (4, *spatial) in z-scores with zero outside the brain, in place.
+Each transform changes `image`, shaped (4, *spatial) of about unit variance with zero outside the brain, in place.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from brainbundles.data.labels import ENHANCING, FLAIR, NECROSIS, OEDEMA, SEQUENCES, T1, T1C
 
-# Where zero signal lies, in z-scores, in a typical skull-stripped image.
+# Where zero signal lies in a typical normalised image.
 ZERO_SIGNAL = -3.5
 
 

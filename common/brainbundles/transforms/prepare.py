@@ -6,7 +6,6 @@ place on it in standard axes; `truth` lies on `grid`, and `label` beside `image`
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -16,19 +15,15 @@ import torch
 from monai.transforms import Transform
 from monai.utils import ensure_tuple_rep
 from numpy.typing import NDArray
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from brainbundles.data.grid import Grid, bounding_box
 from brainbundles.data.labels import SEQUENCES
-from brainbundles.errors import BundleError, unknown
+from brainbundles.errors import unknown
 
-# Skull-stripped BraTS brains measure 1.1 to 1.9 litres. A head measures 3 or more.
-MAX_BRAIN_ML = 2500
-MIN_BRAIN_ML = 500
-MAX_EXTENT_MM = 320
-# A brain fills about half of its box. Unmasked air, with its noise, fills nearly all.
-MAX_FILL = 0.9
+MODES = ("robust", "minmax")
+DEVIATIONS_PER_UNIT = 1.5  # gives a brain about unit variance
 
 
 def resize(volume: Tensor, shape: Sequence[int], mode: str = "trilinear") -> Tensor:
@@ -49,83 +44,41 @@ class LoadExamd(Transform):
         return data | {"scans": scans.images, "grid": scans.grid, "truth": scans.truth}
 
 
-class CropBraind(Transform):
-    """Crop `scans` to the brain, and mark each one's `tissue`. Refuse empty images and those with a skull.
-
-    The background is the value in the image's corners, so that any intensity scale and offset works.
-    """
-
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        grid: Grid = data["grid"]
-        tissue = {sequence: self._tissue(scan) for sequence, scan in data["scans"].items()}
-        box = bounding_box(functools.reduce(np.logical_or, tissue.values()))
-        tissue = {sequence: mask[box].copy(order="C") for sequence, mask in tissue.items()}
-        # Taking each scan out frees its uncropped voxels before the next is copied.
-        scans = {sequence: data["scans"].pop(sequence)[box].copy(order="C") for sequence in tissue}
-        counts = {sequence: int(np.count_nonzero(mask)) for sequence, mask in tissue.items()}
-        problems = [
-            f"{data['exam'].path(sequence)}: {problem}"
-            for sequence in scans
-            if (problem := self._problem(scans[sequence], tissue[sequence], counts[sequence], grid))
-        ]
-        if problems:
-            raise BundleError(*dict.fromkeys(problems))
-        data = data | {"scans": scans, "tissue": tissue, "box": box}
-        if (brain_ml := max(counts.values()) * grid.voxel_ml) < MIN_BRAIN_ML:
-            data["unfamiliar"] = (
-                f"{data['exam'].source}: the brain measures only {brain_ml:.0f} ml. "
-                "Check that the scan covers it and that the header's spacing is right."
-            )
-        if data["truth"] is not None:
-            data["label"] = torch.from_numpy(grid.to_standard(data["truth"])[box].copy())[None]
-        return data
-
-    @staticmethod
-    def _tissue(scan: NDArray[Any]) -> NDArray[np.bool_]:
-        background = np.sort(scan[np.ix_(*[[0, -1]] * 3)], axis=None)[3]
-        if scan.dtype.kind != "f":
-            return scan != background
-        # Interpolation leaves specks of rounding error in the background.
-        tolerance = 1e-5 * np.abs(scan[::4, ::4, ::4] - background).max()
-        return (scan > background + tolerance) | (scan < background - tolerance)
-
-    @staticmethod
-    def _problem(scan: NDArray[Any], tissue: NDArray[np.bool_], count: int, grid: Grid) -> str | None:
-        values = scan[tissue]
-        if count == 0 or values.min() == values.max():
-            return "the image is empty, or holds a single value. Export it again."
-        if count * grid.voxel_ml > MAX_BRAIN_ML or count > MAX_FILL * tissue.size:
-            return (
-                f"{count * grid.voxel_ml / 1000:.1f} litres of it are not background, so it seems to include the "
-                "skull. Strip the skull first, for example with HD-BET or SynthStrip."
-            )
-        extent = max(n * side for n, side in zip(tissue.shape, grid.standard.spacing, strict=True))
-        if extent > MAX_EXTENT_MM:
-            return f"the exam spans {extent:.0f} mm, past the limit of {MAX_EXTENT_MM}. Check the header's spacing."
-        return None
+def _robust(scan: NDArray[Any], tissue: NDArray[np.bool_], interior: NDArray[Any]) -> tuple[float, float]:
+    values = np.sort(interior if interior.size and np.ptp(interior) else scan[tissue]).astype(float)
+    quarter = len(values) // 4
+    centre = values[quarter : len(values) - quarter].mean()
+    return centre, DEVIATIONS_PER_UNIT * np.abs(values - centre).mean()
 
 
 class NormalizeExamd(Transform):
     """Stack `scans` into `image`, each scaled over its own tissue. Background and missing sequences are zero.
 
     Args:
-        mode: "zscore", or "minmax" for the paper's range of 0 to 1.
+        mode: "minmax" is the paper's range of 0 to 1. "robust" is like a z-score, but from the interquartile mean
+            and the mean absolute deviation, which a large tumour moves less. It leaves out the brain's outer 4 mm,
+            which depend on how it was stripped and resampled.
     """
 
-    def __init__(self, mode: str = "zscore") -> None:
-        if mode not in ("zscore", "minmax"):
-            raise unknown("normalisation", mode, ("zscore", "minmax"))
+    def __init__(self, mode: str = "robust") -> None:
+        if mode not in MODES:
+            raise unknown("normalisation", mode, MODES)
         self.mode = mode
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         data = dict(data)
         scans, tissues = data.pop("scans"), data.pop("tissue")
         image = np.zeros((len(SEQUENCES), *next(iter(scans.values())).shape), np.float32)
+        every_2mm = tuple(slice(None, None, max(round(2.001 / side), 1)) for side in data["grid"].standard.spacing)
+        brain = np.any([tissue[every_2mm] for tissue in tissues.values()], axis=0)
+        interior = ndimage.binary_erosion(brain, iterations=2)
         for sequence, scan in scans.items():
             channel, tissue = image[SEQUENCES.index(sequence)], tissues[sequence]
             channel[:] = scan
-            values = channel[tissue].astype(np.float64)
-            centre, scale = (values.mean(), values.std()) if self.mode == "zscore" else (values.min(), np.ptp(values))
+            if self.mode == "robust":
+                centre, scale = _robust(channel, tissue, channel[every_2mm][interior & tissue[every_2mm]])
+            else:
+                centre, scale = channel[tissue].min(), np.ptp(channel[tissue])
             channel -= np.float32(centre)
             channel *= np.float32(1 / scale)
             channel *= tissue

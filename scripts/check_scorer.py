@@ -1,0 +1,76 @@
+"""Compare our scores with those of the BraTS 2023 challenge's scorer.
+
+    python scripts/check_scorer.py SCORER [PREDICTED_MASK TRUE_MASK]...
+
+SCORER is a clone of github.com/rachitsaluja/BraTS-2023-Metrics, which needs `pandas` and `connected-components-3d`.
+Seeded random masks with many lesions are always compared. Any masks given must use BraTS 2023's labels.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+import brainbundles
+from brainbundles.data.grid import Grid
+from brainbundles.data.volumes import write_volume
+
+COLUMNS = {
+    "dice": "Legacy_Dice",
+    "hd95": "Legacy_HD95",
+    "lesion_dice": "LesionWise_Score_Dice",
+    "lesion_hd95": "LesionWise_Score_HD95",
+    "lesions_found": "Num_TP",
+    "lesions_missed": "Num_FN",
+    "lesions_false": "Num_FP",
+}
+RANDOM_PAIRS = 30
+TOLERANCE = 1e-4
+
+
+def load_scorer(folder: str) -> Any:
+    """Import the scorer, restoring two names that NumPy and pandas have since removed."""
+    pandas = importlib.import_module("pandas")
+    pandas.DataFrame.append = lambda self, other: pandas.concat([self, other])
+    vars(np)["Inf"] = np.inf
+    sys.path.insert(0, folder)
+    return importlib.import_module("metrics")
+
+
+def random_pairs(folder: Path) -> Iterator[tuple[str, str]]:
+    for seed in range(RANDOM_PAIRS):
+        random = np.random.default_rng(seed)
+        shared, own = ndimage.gaussian_filter(random.normal(size=(2, 56, 48, 40)), (0, 2.5, 2.5, 2.5), mode="wrap")
+        levels = shared.std() * (np.array([0, 0.4, 0.8]) + random.uniform(2, 3.3))
+        grid = Grid(shared.shape, np.diag([*random.choice([0.75, 1.0, 1.5], 3), 1]))
+        paths = folder / f"{seed}-predicted.nii.gz", folder / f"{seed}-truth.nii.gz"
+        for path, field in zip(paths, (0.9 * shared + 0.45 * own, shared), strict=True):
+            write_volume(path, np.array([0, 2, 1, 3], np.uint8)[np.digitize(field, levels)], grid)
+        yield str(paths[0]), str(paths[1])
+
+
+def main(scorer_folder: str, masks: list[str]) -> None:
+    scorer, differences = load_scorer(scorer_folder), []
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        pairs = [*random_pairs(Path(scratch)), *zip(masks[::2], masks[1::2], strict=True)]
+        for predicted, truth in pairs:
+            (ours,) = brainbundles.score(predicted, truth, predicted_scheme="brats2023", label_scheme="brats2023").cases
+            for row in scorer.get_LesionWiseResults(predicted, truth, "BraTS-GLI").to_dict("records"):
+                differences += [
+                    ours[f"{name}_{row['Labels'].lower()}"] - row[column] for name, column in COLUMNS.items()
+                ]
+    worst = np.abs(differences).max()
+    print(f"{len(differences)} scores of {len(pairs)} pairs of masks differ by at most {worst:.1e}")
+    sys.exit(not worst <= TOLERANCE)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2:])

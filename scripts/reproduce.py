@@ -1,0 +1,105 @@
+"""Train the shipped weights, and measure the figures in their model cards.
+
+    python scripts/reproduce.py train BRATS RUNS    train both bundles; run it again to carry on after a stop
+    python scripts/reproduce.py ship RUNS           copy those weights into bundles/
+    python scripts/reproduce.py score BRATS         score the shipped weights, and rewrite the cards' results
+
+BRATS holds the exams that docs/brats-split.csv names.
+"""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import fire
+from write_configs import BUNDLES, RECIPES, write_configs
+
+import brainbundles
+from brainbundles.catalog import FINGERPRINTS, WEIGHTS, find_bundle
+from brainbundles.data.labels import CLASSES, REGIONS
+from brainbundles.data.layouts import find_exams
+from brainbundles.data.splits import declared_split
+from brainbundles.files import write_json
+from brainbundles.reports.scores import Scores
+
+SPLIT = BUNDLES.parent / "docs" / "brats-split.csv"
+# Weights inflated from 2D have more to learn than weights that are fine-tuned.
+INFLATED_LEARNING_RATE = 0.003
+PAPER_DICE = dict(zip(CLASSES, (0.9979, 0.6287, 0.8216, 0.8364), strict=True))
+PAPER_PIXEL_ACCURACY = 0.9923
+
+
+def train(brats: str, runs: str) -> None:
+    first = Path(runs, "sasnet_2d")
+    starts = {"sasnet_2d": {}, "sasnet": {"init": first, "learning_rate": INFLATED_LEARNING_RATE}}
+    for name, start in starts.items():
+        folder = Path(runs, name)
+        where = {"resume" if (folder / "config.json").exists() else "output_dir": folder}
+        brainbundles.train(name, brats, paper=False, split_file=SPLIT, **start, **where)
+
+
+def ship(runs: str) -> None:
+    for name in RECIPES:
+        for file in (WEIGHTS, FINGERPRINTS):
+            shutil.copyfile(find_bundle(Path(runs, name)) / file, BUNDLES / name / file)
+
+
+def flair_alone(name: str, brats: str, scratch: Path) -> Scores:
+    exams = {exam.case: exam for exam in find_exams(brats)}
+    for case, row in declared_split(list(exams), SPLIT).items():
+        if row.split == "test":
+            (folder := scratch / "flair" / case).mkdir(parents=True)
+            for path in (exams[case].path("flair"), exams[case].mask_file().path):
+                (folder / path.name).symlink_to(path)
+    return brainbundles.evaluate(name, scratch / "flair", allow_missing=True, output_dir=scratch / "flair-scores")
+
+
+def results(full: Scores, flair: Scores) -> str:
+    summary = full.summary
+    metrics = [
+        ("Dice", "dice", ".3f"),
+        ("HD95, mm", "hd95", ".1f"),
+        ("Lesion-wise Dice", "lesion_dice", ".3f"),
+        ("Lesion-wise HD95, mm", "lesion_hd95", ".1f"),
+    ]
+    return "\n".join(
+        [
+            f"Mean Dice over the three regions is **{summary['dice_mean']:.3f}** on the test split: "
+            f"{summary['dice_mean'].patients} patients, unseen in training and validation. "
+            "Brackets hold 95% bootstrap intervals over patients.",
+            "",
+            "| | Whole tumour | Core | Enhancing |\n|---|---|---|---|",
+            *(
+                f"| {title} | {' | '.join(format(summary[f'{metric}_{region}'], spec) for region in REGIONS)} |"
+                for title, metric, spec in metrics
+            ),
+            f"| Cases with an empty mask | {' | '.join(str(full.empty_masks(region)) for region in REGIONS)} |",
+            f"| Dice from FLAIR alone | {flair.summary['dice_wt']:.3f} | | |",
+            "",
+            "| By class | The paper's claim | Ours, on unseen patients |\n|---|---|---|",
+            *(f"| Dice, {name} | {PAPER_DICE[name]:.3f} | {summary[f'dice_{name}']:.3f} |" for name in CLASSES),
+            f"| Pixel accuracy | {PAPER_PIXEL_ACCURACY:.3f} | {summary['pixel_accuracy']:.3f} |",
+        ]
+    )
+
+
+def score(brats: str) -> None:
+    for name in RECIPES:
+        with tempfile.TemporaryDirectory() as scratch:
+            full = brainbundles.evaluate(name, brats, split_file=SPLIT, output_dir=Path(scratch, "scores"))
+            text = results(full, flair_alone(name, brats, Path(scratch)))
+        docs, dice = BUNDLES / name / "docs", full.summary["dice_mean"]
+        figures = {"mean_dice": dice.mean, "low": dice.low, "high": dice.high}
+        headline = {key: round(value or 0, 4) for key, value in figures.items()}
+        write_json(docs / "headline.json", {"split": "test", "patients": dice.patients, **headline})
+        card = (docs / "README.md").read_text()
+        (docs / "README.md").write_text(re.sub(r"(?s)(?<=<!-- results -->\n).*(?=<!-- end -->)", f"{text}\n", card))
+        print(f"{name}\n{text}\n")
+    write_configs(BUNDLES)
+
+
+if __name__ == "__main__":
+    fire.Fire({"train": train, "ship": ship, "score": score})

@@ -1,0 +1,116 @@
+"""The shipped bundles and weights."""
+
+import json
+import re
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from monai.bundle import ConfigParser, InferProperties, TrainProperties
+from monai.inferers import Inferer
+from scipy import ndimage
+
+import brainbundles
+from brainbundles.catalog import shipped
+from scripts.write_configs import write_configs
+from tests.support import AXIS_ORDERS, ROOT, SAMPLE, dice, needs_sample, run, save, voxels
+
+BUNDLES = list(shipped())
+EXAM = SAMPLE / "brats/val/Brats18_CBICA_APZ_1"
+
+
+def test_the_committed_configs_are_current(tmp_path):
+    write_configs(tmp_path)
+    written = {path.relative_to(tmp_path): path.read_text() for path in tmp_path.glob("*/configs/*")}
+    bundles = ROOT / "bundles"
+    assert written == {path.relative_to(bundles): path.read_text() for path in bundles.glob("*/configs/*")}
+
+
+@pytest.mark.parametrize("name", BUNDLES)
+def test_a_bundle_is_whole_and_its_network_builds_from_the_config_alone(name):
+    folder = shipped()[name]
+    parser = ConfigParser()
+    parser.read_config(folder / "configs/inference.json")
+    network = parser.get_parsed_content("network_def")
+    network.load_state_dict(torch.load(folder / "models/model.pt", weights_only=True), strict=True)
+    assert isinstance(parser.get_parsed_content("inferer"), Inferer)
+    assert "non-commercial" in (folder / "LICENSE").read_text()
+    assert (folder / "models/model.pt").stat().st_size < 25e6
+    for config, properties in [("train.json", TrainProperties), ("inference.json", InferProperties)]:
+        parser = ConfigParser(ConfigParser.load_config_file(folder / "configs" / config))
+        assert [entry["id"] for entry in properties.values() if entry["required"] and entry["id"] not in parser] == []
+
+
+@pytest.mark.parametrize("name", BUNDLES)
+def test_readme_card_and_list_give_one_score(name):
+    score = json.loads((shipped()[name] / "configs/metadata.json").read_text())["eval_metrics"]
+    figure = f"{score['mean_dice']:.3f}"
+    assert figure in (shipped()[name] / "docs/README.md").read_text()
+    assert re.search(rf"`{name}`.*{figure}", (ROOT / "README.md").read_text())
+    assert figure in run("list").stdout
+
+
+def test_the_demo_finds_the_phantoms_tumour(tmp_path):
+    result = run("demo")
+    assert result.returncode == 0, result.stderr
+    truth = voxels(tmp_path / "runs/demo/phantom/phantom_000/phantom_000-seg.nii.gz")
+    mask = voxels(tmp_path / "runs/demo/masks/phantom_000_mask.nii.gz")
+    assert dice(mask > 0, truth > 0) > 0.85 and dice(mask == 3, truth == 3) > 0.8
+
+
+def test_the_train_config_alone_trains_on_phantoms_and_says_so(tmp_path):
+    config = shipped()["sasnet"] / "configs/train.json"
+    result = run("run", "--config_file", config, "--epochs", 1, "--steps_per_epoch", 2, module="monai.bundle")
+    assert result.returncode == 0, result.stderr
+    assert "short training on phantoms" in result.stderr
+    assert len(list(tmp_path.glob("runs/sasnet/*/bundle/models/model.pt"))) == 1
+
+
+@needs_sample
+@pytest.mark.parametrize("name", BUNDLES)
+def test_real_exams_are_segmented_and_seen_patients_left_out(name):
+    scores = brainbundles.evaluate(name, SAMPLE / "brats")
+    assert [row["status"] for row in scores.cases] == ["ok"] * 3 + ["left_out"] * 7
+    assert scores.summary["dice_mean"].mean > 0.8
+
+
+@needs_sample
+def test_a_patients_copy_in_another_release_gives_the_same_volumes():
+    (original,) = brainbundles.predict(SAMPLE / "brats/test/BraTS2021_00009")
+    (copy,) = brainbundles.predict(SAMPLE / "releases/BraTS2023-GLI")
+    for column in ("wt_ml", "tc_ml", "et_ml"):
+        assert copy[column] == pytest.approx(original[column], rel=0.02)
+
+
+@needs_sample
+def test_a_real_exam_turned_rescaled_or_resampled_gives_the_same_tumour(tmp_path):
+    for path in EXAM.iterdir():
+        image = nib.load(path)
+        array, turned = np.asarray(image.dataobj, np.float32), image.as_reoriented(AXIS_ORDERS[29])
+        save(tmp_path / "in/a" / path.stem, array, image.affine)
+        save(tmp_path / "in/b" / path.stem, np.asarray(turned.dataobj, np.float32) * 0.013 + 5, turned.affine)
+        coarse = ndimage.zoom(array[..., :154], 0.5, order=3, grid_mode=True, mode="nearest")
+        save(tmp_path / "in/c" / path.stem, coarse, image.affine @ np.diag([2, 2, 2, 1]))
+    plain, turned, coarse = brainbundles.predict("in", "sasnet", "out")
+    expected = np.asarray(nib.load(tmp_path / "out" / plain["mask"]).as_reoriented(AXIS_ORDERS[29]).dataobj)
+    assert all(
+        dice(voxels(tmp_path / "out" / turned["mask"]) == label, expected == label) > 0.99 for label in (1, 2, 3)
+    )
+    assert coarse["wt_ml"] == pytest.approx(plain["wt_ml"], rel=0.1)
+
+
+@needs_sample
+def test_flair_alone_finds_the_whole_tumour():
+    flair = EXAM / f"{EXAM.name}_flair.nii.gz"
+    brainbundles.predict(flair, "sasnet", "out", allow_missing=True)
+    assert brainbundles.score("out", EXAM).summary["dice_wt"].mean > 0.75
+
+
+@needs_sample
+def test_raw_clinical_scans_are_refused_by_name():
+    assert "its grid" in brainbundles.predict(SAMPLE / "clinical")[0]["message"]
+    for path in SAMPLE.glob("clinical/*/*"):
+        assert (
+            f"{path.name}: seems to include the skull" in brainbundles.predict(path, allow_missing=True)[0]["message"]
+        )

@@ -1,17 +1,19 @@
 """Compare our scores with those of the BraTS 2023 challenge's scorer.
 
-    python scripts/check_scorer.py SCORER [PREDICTED_MASK TRUE_MASK]...
+    python scripts/check_scorer.py SCORER PYTHON [PREDICTED_MASK TRUE_MASK]...
 
-SCORER is a clone of github.com/rachitsaluja/BraTS-2023-Metrics, which needs `pandas` and `connected-components-3d`.
+SCORER is a clone of github.com/rachitsaluja/BraTS-2023-Metrics. PYTHON is an interpreter that can run it, with
+the versions in its requirements.txt, which need Python 3.10 or older.
 Seeded random masks with many lesions are always compared. Any masks given must use BraTS 2023's labels.
 """
 
 from __future__ import annotations
 
-import importlib
+import json
+import os
+import subprocess
 import sys
 import tempfile
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -36,13 +38,11 @@ RANDOM_PAIRS = 30
 TOLERANCE = 1e-4
 
 
-def load_scorer(folder: str) -> Any:
-    """Import the scorer, restoring two names that NumPy and pandas have since removed."""
-    pandas = importlib.import_module("pandas")
-    pandas.DataFrame.append = lambda self, other: pandas.concat([self, other])
-    vars(np)["Inf"] = np.inf
-    sys.path.insert(0, folder)
-    return importlib.import_module("metrics")
+def challenge_scores(scorer: str, python: str, predicted: str, truth: str) -> list[dict[str, Any]]:
+    call = "import metrics, sys; table = metrics.get_LesionWiseResults(*sys.argv[1:], 'BraTS-GLI')"
+    call += "; print(table.to_json(orient='records'))"
+    command = [os.path.abspath(python), "-W", "ignore", "-c", call, os.path.abspath(predicted), os.path.abspath(truth)]
+    return json.loads(subprocess.check_output(command, cwd=scorer))
 
 
 def random_pairs(folder: Path) -> Iterator[tuple[str, str]]:
@@ -57,13 +57,13 @@ def random_pairs(folder: Path) -> Iterator[tuple[str, str]]:
         yield str(paths[0]), str(paths[1])
 
 
-def main(scorer_folder: str, masks: list[str]) -> None:
-    scorer, differences = load_scorer(scorer_folder), []
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+def main(scorer: str, python: str, masks: list[str]) -> None:
+    differences = []
+    with tempfile.TemporaryDirectory() as scratch:
         pairs = [*random_pairs(Path(scratch)), *zip(masks[::2], masks[1::2], strict=True)]
         for predicted, truth in pairs:
             (ours,) = brainbundles.score(predicted, truth, predicted_scheme="brats2023", label_scheme="brats2023").cases
-            for row in scorer.get_LesionWiseResults(predicted, truth, "BraTS-GLI").to_dict("records"):
+            for row in challenge_scores(scorer, python, predicted, truth):
                 differences += [
                     ours[f"{name}_{row['Labels'].lower()}"] - row[column] for name, column in COLUMNS.items()
                 ]
@@ -73,4 +73,4 @@ def main(scorer_folder: str, masks: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2:])
+    main(sys.argv[1], sys.argv[2], sys.argv[3:])

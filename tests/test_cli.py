@@ -31,6 +31,7 @@ def test_help_and_list_do_not_import_torch(words):
         [sys.executable, "-X", "importtime", "-m", "brainbundles", *words], capture_output=True, text=True
     )
     assert result.returncode == 0
+    assert ("sasnet_2d" if words == ["list"] else "SYNOPSIS") in result.stdout
     assert "brainbundles.cli" in result.stderr and "| torch" not in result.stderr and " numpy" not in result.stderr
 
 

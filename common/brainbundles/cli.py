@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import importlib
 import inspect
@@ -165,7 +166,9 @@ def main() -> None:
     # Importing PyTorch and MONAI makes a million lasting objects. Searching them for garbage costs half a second.
     gc.set_threshold(1_000_000)
     try:
-        fire.Fire(COMMANDS, _for_fire(sys.argv[1:]), "brainbundles")
+        words = _for_fire(sys.argv[1:])
+        with contextlib.redirect_stderr(sys.stdout if "--help" in words else sys.stderr):  # Fire's help goes there
+            fire.Fire(COMMANDS, words, "brainbundles")
     except BundleError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:

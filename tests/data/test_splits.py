@@ -61,6 +61,11 @@ def test_split_files_as_spreadsheets_save_them(tmp_path, text):
     assert sides(declared_split(["x/a", "x/b", "x/c"], tmp_path / "split.csv")) == {"x/a": "train", "x/b": "test"}
 
 
+def test_accents_match_however_they_are_composed(tmp_path):
+    (tmp_path / "split.csv").write_text("case,split\nM\u00fcller,test\n", encoding="utf-8")
+    assert sides(declared_split(["Mu\u0308ller"], tmp_path / "split.csv")) == {"Mu\u0308ller": "test"}
+
+
 def test_every_fault_in_a_split_file_is_listed(tmp_path):
     (tmp_path / "split.csv").write_text("case,split\na,train\nb,tset\nz,test\nx/a,val\nx/a,test\n")
     with pytest.raises(BundleError) as error:

@@ -64,3 +64,10 @@ def test_namesakes_are_told_apart_by_their_folders(phantom, tmp_path):
     assert [row["dice_mean"] for row in brainbundles.score("tool", "truth").cases] == [1, 1]
     shutil.rmtree(tmp_path / "tool/run/a")
     assert [row["status"] for row in brainbundles.score("tool", "truth").cases] == ["failed", "ok"]
+
+
+def test_a_split_files_absent_test_cases_fail_and_its_other_rows_need_not_exist(trained, phantoms, tmp_path):
+    case = trained.test.cases[0]["case"]
+    (tmp_path / "split.csv").write_text(f"case,split\nelsewhere,train\n{case},test\ntypo,test\n")
+    scores = brainbundles.evaluate(trained.bundle, phantoms, split_file="split.csv")
+    assert [(row["case"], row["status"]) for row in scores.cases] == [(case, "ok"), ("typo", "failed")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -25,10 +26,15 @@ class Assignment(NamedTuple):
     split: str | None
 
 
-def declared_split(cases: Sequence[str], split_file: str | Path | None) -> dict[str, Assignment]:
-    """Return what the split file, or else the folder names, say of each case. A file leaves out what it omits."""
+def declared_split(
+    cases: Sequence[str], split_file: str | Path | None, *, keep_absent: bool = False
+) -> dict[str, Assignment]:
+    """Return what the split file, or else the folder names, say of each case.
+
+    A file leaves out what it omits. A row that names none of the cases is an error, unless `keep_absent`.
+    """
     if split_file is not None:
-        return _read_split(Path(split_file), cases)
+        return _read_split(Path(split_file), cases, keep_absent)
     assignments = {}
     for case in cases:
         sides = (_SPELLINGS.get(folder.lower()) for folder in reversed(case.split("/")[:-1]))
@@ -37,10 +43,10 @@ def declared_split(cases: Sequence[str], split_file: str | Path | None) -> dict[
 
 
 def _plain(case: str) -> str:
-    return case.replace("\\", "/").strip("/ ")
+    return unicodedata.normalize("NFC", case).replace("\\", "/").strip("/ ")
 
 
-def _read_split(path: Path, cases: Sequence[str]) -> dict[str, Assignment]:
+def _read_split(path: Path, cases: Sequence[str], keep_absent: bool) -> dict[str, Assignment]:
     by_tail = defaultdict(list)
     for case in cases:
         parts = _plain(case).split("/")
@@ -51,18 +57,20 @@ def _read_split(path: Path, cases: Sequence[str]) -> dict[str, Assignment]:
     for line, row in read_table(path, ("case", "split")).items():
         name, split = _plain(row["case"]), _SPELLINGS.get(row["split"].lower())
         found = [case for case in by_tail[name] if _plain(case) == name] or by_tail[name]
+        if keep_absent and not found:
+            found = [name]
         if split is None:
-            problems.append(f"{path}, row {line}: the split '{row['split']}' is not train, val or test. Correct it.")
+            problems.append(f"{path}, row {line}: the split {row['split']!r} is not train, val or test. Correct it.")
         elif not found:
             problems.append(
-                f"{path}, row {line}: the dataset has no case '{name}'. Correct the name, or remove the row."
+                f"{path}, row {line}: the dataset has no case {name!r}. Correct the name, or remove the row."
             )
         elif len(found) > 1:
-            problems.append(f"{path}, row {line}: '{name}' could be {' or '.join(found)}. Give its whole path.")
+            problems.append(f"{path}, row {line}: {name!r} could be {' or '.join(found)}. Give its whole path.")
         else:
             assignment = Assignment(row.get("patient") or patient_name(found[0]), split)
             if assignments.setdefault(found[0], assignment) != assignment:
-                problems.append(f"{path}, row {line}: '{name}' is listed twice, differently. Keep one row.")
+                problems.append(f"{path}, row {line}: {name!r} is listed twice, differently. Keep one row.")
     if problems or not assignments:
         raise BundleError(*problems or [f"{path}: lists no cases. Add a row for each."])
     return assignments

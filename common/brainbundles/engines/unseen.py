@@ -47,7 +47,10 @@ def list_labelled(
     if dataset_dir is None:
         raise BundleError("no exams given. Pass --dataset_dir with a folder of exams that have masks.")
     exams = {exam.case: exam for exam in labelled_exams(dataset_dir, label_scheme)}
-    split, declared = chosen_split(split, split_file), declared_split(list(exams), split_file)
+    split, declared = chosen_split(split, split_file), declared_split(list(exams), split_file, keep_absent=True)
+    for case in declared.keys() - exams.keys():
+        problem = f"{split_file}: {dataset_dir} has no case {case!r}. Correct the name, or remove the row."
+        exams[case] = Exam(case, Path(dataset_dir), problems=[problem])
     divided = any(row.split for row in declared.values())
     trained = {row.patient for row in declared.values() if row.split == "train"} if split_file else set()
     items = [

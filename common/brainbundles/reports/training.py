@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 
 import numpy as np
 from ignite.engine import Events
 from torch import Tensor
-from torch.utils.tensorboard import SummaryWriter
 
 from brainbundles.data.labels import ENHANCING, NECROSIS, OEDEMA, T1C
 from brainbundles.data.tables import write_table
 from brainbundles.engines.checkpoints import Checkpoints
 from brainbundles.engines.evaluator import ExamEvaluator
 from brainbundles.engines.trainer import PatchTrainer
-from brainbundles.files import writing
 from brainbundles.progress import progress_bar
+from brainbundles.reports.board import Board
 from brainbundles.reports.preview import overlay
 
 logger = logging.getLogger(__name__)
@@ -29,9 +27,10 @@ class TrainingLog:
 
     def __init__(self, checkpoints: Checkpoints) -> None:
         self.checkpoints, self.folder = checkpoints, checkpoints.run.path
+        self.board = Board(self.folder / "tensorboard")
 
     def attach(self, trainer: PatchTrainer) -> None:
-        self.state, self.opened = trainer.state, contextlib.ExitStack()
+        self.state = trainer.state
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._step)
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._epoch)
@@ -41,29 +40,25 @@ class TrainingLog:
 
     def _start(self, trainer: PatchTrainer) -> None:
         logger.info("Training on %s in %s, into %s", self.state.device, trainer.precision, self.folder)
-        with writing(self.folder / "tensorboard"):
-            self.board = SummaryWriter(str(self.folder / "tensorboard"), purge_step=self.state.iteration + 1)
         steps = self.state.max_epochs * self.state.epoch_length
         self.bar = progress_bar("Training", steps, unit="step", done=self.state.iteration)
-        self.opened.callback(self.board.close)
-        self.opened.callback(self.bar.close)
 
     def _step(self, trainer: PatchTrainer) -> None:
         self.bar.update()
         if self.state.iteration % STEPS_PER_POINT == 0:
-            self.board.add_scalar("train/step_loss", self.state.output["loss"], self.state.iteration)
-            self.board.add_scalar("train/learning_rate", trainer.optimizer.param_groups[0]["lr"], self.state.iteration)
+            self.board.scalar("train/step_loss", self.state.output["loss"], self.state.iteration)
+            self.board.scalar("train/learning_rate", trainer.optimizer.param_groups[0]["lr"], self.state.iteration)
 
     def _epoch(self) -> None:
         history = self.checkpoints.history
         write_table(self.folder / "history.csv", list(dict.fromkeys(name for row in history for name in row)), history)
         scores = {name: value for name, value in history[-1].items() if name not in ("epoch", "seconds")}
         for name, value in scores.items():
-            self.board.add_scalar(
+            self.board.scalar(
                 name.replace("val_", "val/") if name != "loss" else "train/loss", value, self.state.iteration
             )
         self._picture("train/patch", *(self.state.output[key][0] for key in ("image", "label", "pred")))
-        self.board.flush()
+        self.board.save(self.state.epoch)
         logger.info(
             "Epoch %d: %s", self.state.epoch, ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
         )
@@ -83,12 +78,12 @@ class TrainingLog:
         for channels in (regions, logits):
             labels = np.select(list((channels > 0).cpu().numpy())[::-1], [ENHANCING, NECROSIS, OEDEMA]).astype(np.uint8)
             panels.append(np.asarray(overlay(scan, labels, (2 * scan.shape[1], 2 * scan.shape[0]))))
-        self.board.add_image(f"{tag} (truth, prediction)", np.hstack(panels), self.state.iteration, dataformats="HWC")
+        self.board.picture(f"{tag}_truth_and_prediction", np.hstack(panels), self.state.iteration)
 
     def _close(self) -> None:
-        self.opened.close()
+        self.bar.close()
         logger.info("The new bundle is %s", self.checkpoints.run.bundle)
 
     def _abort(self, error: BaseException) -> None:
-        self.opened.close()
+        self.bar.close()
         raise error

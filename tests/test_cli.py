@@ -70,6 +70,16 @@ def test_mistakes_get_one_line(command, phantoms, tmp_path, words, message):
     assert message in line and "\n" not in line
 
 
+def test_an_override_reaches_inside_a_component(command, trained, phantoms, tmp_path):
+    specks = "--postprocessing#transforms#1#"
+    words = ["predict", phantoms / "phantom_000", "--bundle", trained.bundle, f"{specks}min_ml", "[999,999,999]"]
+    assert command(*words, "-o", "all") is command(*words, f"{specks}_disabled_", "true", "-o", "none") is None
+    assert [float(table(tmp_path / name / "predictions.csv")[0]["wt_ml"]) > 0 for name in ("all", "none")] == [
+        False,
+        True,
+    ]
+
+
 def test_monai_refuses_an_unknown_override():
     result = run(
         "run", "--config_file", find_bundle("sasnet") / "configs/train.json", "--epoch", 5, module="monai.bundle"

@@ -139,10 +139,18 @@ def test_every_problem_of_an_exam_is_listed(tmp_path, phantom):
     assert "p-t2w.nii.gz: its grid (39x48x38" in grid
 
 
-def test_a_link_back_up_the_tree_ends(tmp_path, phantom):
+def test_links_are_followed_but_not_in_circles(tmp_path, phantom):
     folder = save_exam(tmp_path / "p", *phantom)
     (folder / "loop").symlink_to(tmp_path)
-    assert [exam.case for exam in find_exams(tmp_path)] == ["p"]
+    (tmp_path / "q").symlink_to(folder)
+    assert [exam.case for exam in find_exams(tmp_path)] == ["p", "q"]
+
+
+def test_another_patients_mask_is_not_taken(tmp_path, phantom):
+    arrays, affine = phantom
+    folder = save_exam(tmp_path / "BraTS-GLI-00001-000", arrays[:4], affine)
+    save(folder / "BraTS-GLI-00002-000-seg.nii.gz", arrays[4], affine)
+    assert "no mask" in problems(folder, with_truth=True)[0]
 
 
 def test_nothing_to_read(tmp_path):

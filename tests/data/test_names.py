@@ -31,6 +31,7 @@ from brainbundles.data.names import parse_name, patient_name
         ("W39_1998.09.19_Segm", "mask"),
         ("p7_flair_seg", "mask"),
         ("p7_t1_brain_mask", "other"),
+        ("BrainSegmentation_7_t1", "t1"),
         ("p7_T2star", "other"),
         ("patient1", None),
         ("scan_t10", None),

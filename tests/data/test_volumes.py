@@ -59,6 +59,23 @@ def test_header_scaling_and_units_apply_and_notes_are_not_copied(tmp_path):
     assert b"Jane" not in gzip.decompress((tmp_path / "out.nii.gz").read_bytes())
 
 
+@pytest.mark.parametrize("kind", [nib.Nifti1Image, nib.Nifti2Image])
+@pytest.mark.parametrize("codes", [(0, 0), (1, 0), (0, 2), (1, 4)])
+@pytest.mark.parametrize("order", "<>")
+def test_both_nifti_forms_and_byte_orders(tmp_path, kind, codes, order):
+    array = np.arange(60, dtype=np.int16).reshape(3, 4, 5)
+    image = kind(array, None, kind.header_class(endianness=order), dtype=np.int16)
+    image.set_qform(oblique_affine(0), codes[0])
+    image.set_sform(oblique_affine(1), codes[1])
+    nib.save(image, tmp_path / "in.nii.gz")
+    volume = read_volume(tmp_path / "in.nii.gz")
+    np.testing.assert_array_equal(volume.array, array)
+    write_volume(tmp_path / "out.nii.gz", array, volume.grid)
+    source, copy = (nib.load(tmp_path / name) for name in ("in.nii.gz", "out.nii.gz"))
+    np.testing.assert_allclose(copy.affine, source.affine, atol=1e-4)
+    np.testing.assert_allclose(copy.get_qform(), source.get_qform(), atol=1e-4)
+
+
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nii", ".nrrd", ".mha"])
 @pytest.mark.parametrize("kept", [0, 0.002, 0.5, 0.99])
 def test_a_truncated_file_is_named_in_one_line(tmp_path, phantom, capfd, suffix, kept):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from brainbundles.data.declaration import Declaration, find_declaration
@@ -66,13 +66,11 @@ def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
         if Path(error.filename).name != "lost+found":
             raise BundleError(f"{error.filename}: cannot be listed ({error.strerror}). Check its permissions.")
 
-    visited = set()
     for top, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         folder = Path(top)
-        if folder.resolve() in visited:
-            folders.clear()
+        if folder.is_symlink() and folder != root and folder.resolve() in map(Path.resolve, folder.parents):
+            folders.clear()  # a link back up the tree
             continue
-        visited.add(folder.resolve())
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
         files = [folder / name for name in sorted(names) if not name.startswith(".")]
         yield folder, [file for file in files if volume_stem(file)]
@@ -112,6 +110,11 @@ def _holds_several(folder: Path, scans: list[Name]) -> bool:
     return sets > 1 or (max(roles.values()) > 1 and (sets == 1 or len(roles) == 1))
 
 
+def _names_a_stranger(mask: Name, prefixes: Iterable[str]) -> bool:
+    patients = {public_id(prefix) for prefix in prefixes} - {None}
+    return bool(patients) and public_id(mask.prefix) not in {None, *patients}
+
+
 def _named(folder: Path, names: dict[Path, Name], scheme: Scheme | None) -> list[Exam]:
     """Group files that are named by sequence: one exam, or one for each prefix where a folder holds several."""
     scans = {file: name for file, name in names.items() if name.role in SEQUENCES}
@@ -123,7 +126,7 @@ def _named(folder: Path, names: dict[Path, Name], scheme: Scheme | None) -> list
         if exam and name.role in SEQUENCES:
             exam.images.setdefault(name.role, []).append(Source(file))
             exam.source = file if several and exam.source == folder else exam.source
-        elif exam and name.role == MASK:
+        elif exam and name.role == MASK and not _names_a_stranger(name, prefixes):
             exam.masks.append(MaskFile(file, scheme))
     for exam in exams.values():  # a release's own mask outranks others saved beside it
         official = [mask for mask in exam.masks if re.search(r"[-_]seg$", volume_stem(mask.path) or "", re.IGNORECASE)]

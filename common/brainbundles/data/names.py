@@ -41,13 +41,11 @@ class Name(NamedTuple):
 
 def parse_name(stem: str) -> Name:
     """Read a file name without its suffix. Where it names several things, the last one counts."""
-    if _OTHER.search(stem):
-        return Name(stem, OTHER)
-    matches = [*_SEQUENCE.finditer(stem), *_MASK.finditer(stem)]
+    matches = [*_SEQUENCE.finditer(stem), *_MASK.finditer(stem), *_OTHER.finditer(stem)]
     if not matches:
         return Name(stem, None)
-    last = max(matches, key=lambda match: match.start())
-    role = last.lastgroup or MASK
+    last = max(matches, key=lambda match: (match.end(), -match.start()))
+    role = last.lastgroup or (OTHER if last.re is _OTHER else MASK)
     rest = stem[last.end() :]
     if role == "t1" and _CONTRAST_WORD.search(rest) and not _PLAIN_WORD.search(rest):
         role = "t1c"

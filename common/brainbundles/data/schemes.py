@@ -96,6 +96,8 @@ def _release_scheme(path: Path) -> Scheme | None:
     stem = (volume_stem(path) or "").lower()
     # 2024 kept 2023's file names, but numbers its visits from 100.
     in_2024 = re.search(r"brats-gli-\d{5}-1\d\d", stem) or re.search(r"brats[-_ ]?(20)?24", str(path).lower())
+    if "brats-ped-" in stem:  # the paediatric releases disagree with each other
+        return None
     if re.search(r"brats-(gli|ssa)-\d", stem) or stem.endswith("-seg"):
         return SCHEMES["brats2024" if in_2024 else "brats2023"]
     if re.search(r"brats(1[789]|20|2021)_", f"{path.parent.name.lower()}/{stem}") or stem.endswith("_seg"):

@@ -26,6 +26,10 @@ SUFFIXES = (".nii.gz", ".nii", *ITK_READERS)
 MAX_VOXELS = 512**3
 MAX_CHANNELS = 8
 CHUNK_BYTES = 2**19
+GEOMETRY_FIELDS = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z"),
+)
 _DAMAGE: tuple[Any, ...] = (
     OSError,
     EOFError,
@@ -92,6 +96,8 @@ def _channels_last(array: NDArray[Any]) -> NDArray[Any]:
 
 def _read_nifti(path: Path) -> Volume:
     image: Any = nib.load(path)
+    if not isinstance(image, nib.Nifti1Image):  # CIFTI shares the suffix
+        raise ImageFileError
     affine = image.affine.copy()
     affine[:3] *= MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
     grid = _checked_grid(path, image.shape, affine, image.header)
@@ -149,14 +155,15 @@ def _metaimage_header(file: BinaryIO) -> list[bytes]:
 
 def write_volume(path: Path, array: NDArray[Any], grid: Grid, description: str = "") -> None:
     """Write a `.nii.gz` on `grid`. Of the source's header only the geometry is kept."""
-    image = nib.Nifti1Image(array, grid.affine)
+    image = nib.Nifti1Image(array, None)
     if grid.header is None:
         image.set_qform(grid.affine, code="scanner")
         image.set_sform(grid.affine, code="scanner")
         image.header.set_xyzt_units("mm")
     else:  # viewers differ in which of the two forms they trust, so both stay as they were
-        image.set_qform(grid.header.get_qform(), code=int(grid.header["qform_code"]))
-        image.set_sform(grid.header.get_sform(), code=int(grid.header["sform_code"]))
+        for field in GEOMETRY_FIELDS:
+            image.header[field] = grid.header[field]
+        image.header["pixdim"][:4] = grid.header["pixdim"][:4]
         image.header["xyzt_units"] = int(grid.header["xyzt_units"]) % 8
     image.header["descrip"] = description
     write_bytes(path, igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))

@@ -29,8 +29,8 @@ def test_fast_runtimes_agree_with_the_plain_network_at_any_size(runtime, axes):
         torch.testing.assert_close(reduced(x, network), expected, atol=0.1, rtol=0.02)
 
 
-@pytest.mark.parametrize("options", [{}, {"slice_axes": [1]}, {"slice_axes": [0, 1, 2]}, {"mirror_axes": [0, 2]}])
-def test_padding_slicing_and_mirroring_keep_each_voxel_in_place(options):
+@pytest.mark.parametrize("options", [{}, {"slice_axes": [1]}, {"slice_axes": [0, 1, 2]}])
+def test_padding_and_slicing_keep_each_voxel_in_place(options):
     x = torch.randn(2, 3, 5, 10, 7)
     torch.testing.assert_close(ExamInferer(4, precision="float32", **options)(x, nn.Identity()), x)
 

@@ -28,23 +28,17 @@ class ExamInferer(Inferer):
     Args:
         divisor: each side is padded to a multiple of this, unless the network has a `divisor` of its own.
         slice_axes: for a 2D network, the axes to slice across. The logits are averaged over them.
-        mirror_axes: for each of these axes, the exam is also predicted mirrored, and the logits averaged.
         runtime: "auto" takes OpenVINO for a SAS-Net on a CPU, and else "torch". "torch" runs the fused network in
             PyTorch. "plain" runs the network exactly as it is.
         precision: "auto", "float32", "bfloat16" or "float16".
     """
 
     def __init__(
-        self,
-        divisor: int = 32,
-        slice_axes: Sequence[int] = (),
-        mirror_axes: Sequence[int] = (),
-        runtime: str = "auto",
-        precision: str = "auto",
+        self, divisor: int = 32, slice_axes: Sequence[int] = (), runtime: str = "auto", precision: str = "auto"
     ) -> None:
         if runtime not in RUNTIMES:
             raise unknown("runtime", runtime, RUNTIMES)
-        self.divisor, self.slice_axes, self.mirror_axes = divisor, slice_axes, mirror_axes
+        self.divisor, self.slice_axes = divisor, slice_axes
         self.runtime, self.precision = runtime, precision
         self._models: dict[tuple[str, torch.device], Model] = {}
 
@@ -67,10 +61,7 @@ class ExamInferer(Inferer):
         shape = [*inputs.shape[:2], *np.add(inputs.shape[2:], padding).tolist()]
         padded = inputs.new_zeros(shape, dtype=getattr(model, "dtype", inputs.dtype))
         padded[box] = inputs
-        logits = self._predict(model, padded)[box].float()
-        for axis in self.mirror_axes:
-            logits += self._predict(model, padded.flip(axis + 2)).flip(axis + 2)[box]
-        return logits.div_(1 + len(self.mirror_axes)) if self.mirror_axes else logits
+        return self._predict(model, padded)[box].float()
 
     def _predict(self, model: Model, exams: Tensor) -> Tensor:
         if not self.slice_axes:

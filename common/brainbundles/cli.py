@@ -21,7 +21,7 @@ from brainbundles.settings import PATHS
 
 SWITCHES = ("--allow_missing", "--save_probabilities", "--paper")
 TEXT = {*PATHS, "init", "input", "bundle", "predicted", "truth"}
-# MONAI imports these if it can, which takes a fifth of the time for one exam.
+# MONAI imports these if it can, which takes as long as segmenting an exam.
 UNUSED_BY_PREDICT = ("scipy.signal", "sklearn", "pandas", "matplotlib", "torch.utils.tensorboard")
 
 
@@ -163,7 +163,7 @@ def _for_fire(words: list[str]) -> list[str]:
 
 
 def main() -> None:
-    # Importing PyTorch and MONAI makes a million lasting objects. Searching them for garbage costs half a second.
+    # Importing PyTorch and MONAI makes many lasting objects, and searching them for garbage only slows the start.
     gc.set_threshold(1_000_000)
     try:
         words = _for_fire(sys.argv[1:])

@@ -103,7 +103,7 @@ def _read_nifti(path: Path) -> Volume:
     grid = _checked_grid(path, image.shape, affine, image.header)
     stored = image.dataobj
     voxels = np.empty(math.prod(stored.shape), stored.dtype)
-    # Inflating with ISA-L, straight into the array, is about four times as fast as nibabel's own reading.
+    # Inflating with ISA-L, straight into the array, is several times as fast as nibabel's own reading.
     with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
         stream.read(stored.offset)
         buffer = voxels.view(np.uint8)

@@ -2,7 +2,8 @@ import pytest
 
 import brainbundles
 from brainbundles.data.phantoms import make_phantom, write_phantoms
-from tests.support import TINY
+from brainbundles.data.slice_phantoms import write_slice_phantoms
+from tests.support import SMALL, TINY
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,3 +38,18 @@ def trained(phantoms, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained") / "run"
     settings = TINY | {"patch_size": [16, 16, 16], "epochs": 2, "steps_per_epoch": 60, "learning_rate": 0.02}
     return brainbundles.train("sasnet", phantoms, output_dir=folder, **settings)
+
+
+@pytest.fixture(scope="session")
+def slice_phantoms(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("slices")
+    write_slice_phantoms(folder, 30)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def classifier(slice_phantoms, tmp_path_factory):
+    """A tiny SAETCN that has learnt the phantoms."""
+    folder = tmp_path_factory.mktemp("classifier") / "run"
+    settings = SMALL | {"epochs": 2, "steps_per_epoch": 60, "val_fraction": 0.2, "test_fraction": 0.2}
+    return brainbundles.train("saetcn", slice_phantoms, output_dir=folder, **settings)

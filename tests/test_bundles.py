@@ -10,10 +10,10 @@ import torch
 from monai.bundle import ConfigParser, InferProperties, TrainProperties
 from monai.inferers import Inferer
 from scipy import ndimage
+from write_configs import write_configs
 
 import brainbundles
 from brainbundles.catalog import shipped
-from scripts.write_configs import write_configs
 from tests.support import AXIS_ORDERS, ROOT, SAMPLE, dice, needs_sample, run, save, voxels
 
 BUNDLES = list(shipped())

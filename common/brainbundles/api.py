@@ -11,14 +11,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from brainbundles.catalog import find_bundle
+from brainbundles.data.tree import existing
 from brainbundles.errors import BundleError, find_bundle_error, unknown
-from brainbundles.files import read_json
+from brainbundles.files import new_folder, read_json
 from brainbundles.progress import show_messages
-from brainbundles.settings import PATHS
+from brainbundles.settings import PATHS, checked_value
 
 if TYPE_CHECKING:
+    from brainbundles.data.audit import Audit
     from brainbundles.engines.run_folder import RunFolder
+    from brainbundles.engines.slice_set import SliceSet
     from brainbundles.engines.training_set import TrainingSet
+    from brainbundles.reports.class_scores import ClassScores
     from brainbundles.reports.scores import Scores
 
 PathLike = str | Path
@@ -31,7 +35,7 @@ class Training:
     output_dir: Path
     bundle: Path
     history: list[dict[str, Any]]
-    test: Scores | None
+    test: Scores | ClassScores | None
 
 
 @contextlib.contextmanager
@@ -72,13 +76,13 @@ def _workflow(bundle: PathLike, configs: Sequence[str], overrides: dict[str, Any
 def predict(
     input: PathLike, bundle: PathLike = "sasnet", output_dir: PathLike | None = None, **overrides: Any
 ) -> list[dict[str, Any]]:
-    """Segment the exams in `input`, and return the rows of `predictions.csv`. A case that fails raises no error."""
+    """Run a bundle on the cases in `input`, and return the rows of `predictions.csv`, failed ones included."""
     with _workflow(bundle, ["inference.json"], overrides | {"dataset_dir": input, "output_dir": output_dir}) as parser:
         return parser.get_parsed_content("report").rows
 
 
-def evaluate(bundle: PathLike, dataset_dir: PathLike, **overrides: Any) -> Scores:
-    """Score a bundle on the labelled exams in `dataset_dir` whose patients it has not seen."""
+def evaluate(bundle: PathLike, dataset_dir: PathLike, **overrides: Any) -> Scores | ClassScores:
+    """Score a bundle on the labelled cases in `dataset_dir` whose patients it has not seen."""
     with _workflow(bundle, ["evaluate.json"], overrides | {"dataset_dir": dataset_dir}) as parser:
         return parser.get_parsed_content("report").scores
 
@@ -91,7 +95,7 @@ def train(bundle: PathLike, dataset_dir: PathLike | None = None, *, paper: bool 
         return Training(run.path, run.bundle, checkpoints.history, test)
 
 
-def score_test_split(run: RunFolder, exams: TrainingSet, **settings: Any) -> Scores | None:
+def score_test_split(run: RunFolder, exams: TrainingSet | SliceSet, **settings: Any) -> Scores | ClassScores | None:
     """Evaluate a run's new bundle on its test split, if it has one, into the run's `test` folder."""
     if not exams.test:
         return None
@@ -112,6 +116,27 @@ def score(
     show_messages()
     folder = None if output_dir is None else Path(output_dir).expanduser()
     return score_masks(Path(predicted).expanduser(), Path(truth).expanduser(), folder, predicted_scheme, label_scheme)
+
+
+def audit(
+    dataset_dir: PathLike,
+    output_dir: PathLike | None = None,
+    *,
+    reference: PathLike | None = None,
+    split_file: PathLike | None = None,
+    val_fraction: float = 0.1,
+    test_fraction: float = 0.1,
+    seed: int = 0,
+) -> Audit:
+    """Group a set of slices by picture and patient, measure its split's leak, and write a split without one."""
+    from brainbundles.reports.audit import audit_slices
+
+    show_messages()
+    draw = {"val_fraction": val_fraction, "test_fraction": test_fraction, "seed": seed}
+    draw = {name: checked_value(name, value, 0 if name == "seed" else 0.0) for name, value in draw.items()}
+    folder = new_folder(Path("runs", "audit")) if output_dir is None else Path(output_dir).expanduser()
+    given, known = (None if path is None else existing(path) for path in (split_file, reference))
+    return audit_slices(existing(dataset_dir), folder, given, known, **draw)
 
 
 def demo(output_dir: PathLike = "runs/demo", bundle: PathLike = "sasnet") -> tuple[dict[str, Any], Scores]:

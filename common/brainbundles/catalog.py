@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,12 @@ SHIPPED = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.
 METADATA = Path("configs", "metadata.json")
 WEIGHTS = Path("models", "model.pt")
 FINGERPRINTS = Path("models", "fingerprints.json")
+HEAD = Path("models", "head.pt")
 RUN_BUNDLE = "bundle"
+
+
+def weights_digest(bundle: Path) -> str:
+    return hashlib.sha256((bundle / WEIGHTS).read_bytes()).hexdigest()
 
 
 def shipped() -> dict[str, Path]:

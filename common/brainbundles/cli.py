@@ -19,8 +19,12 @@ from brainbundles.errors import BundleError, raise_failures, unknown
 from brainbundles.imports import hidden
 from brainbundles.settings import PATHS
 
-SWITCHES = ("--allow_missing", "--save_probabilities", "--paper")
+SWITCHES = ("--allow_missing", "--save_probabilities", "--save_gradcam", "--paper")
 TEXT = {*PATHS, "init", "input", "bundle", "predicted", "truth"}
+HEADLINES = {
+    "mean_dice": "    mean Dice {:.3f} {} on {patients} unseen patients, {split} split",
+    "accuracy": "    accuracy {:.3f} {} on {slices} slices in {groups} unseen groups, {split} split",
+}
 # MONAI imports these if it can, which takes as long as segmenting an exam.
 UNUSED_BY_PREDICT = ("scipy.signal", "sklearn", "pandas", "matplotlib", "torch.utils.tensorboard")
 
@@ -43,20 +47,20 @@ def list_bundles() -> None:
     for bundle in catalog.list_bundles():
         print(f"{bundle['name']}: {bundle['task']}\n    inputs: {', '.join(bundle['inputs'])}")
         if score := bundle["score"]:
-            print(
-                f"    mean Dice {score['mean_dice']:.3f} (95% interval {score['low']:.3f}-{score['high']:.3f}) "
-                f"on {score['patients']} unseen patients, {score['split']} split"
-            )
+            name = next(filter(score.__contains__, HEADLINES))
+            print(HEADLINES[name].format(score[name], "(95% interval {low:.3f}-{high:.3f})".format_map(score), **score))
 
 
 def predict(input: str, bundle: str = "sasnet", output_dir: str | None = None, **overrides: Any) -> None:
-    """Write a mask, tumour volumes and a preview for each exam.
+    """Write a mask, tumour volumes and a preview for each exam, or a label and probabilities for each slice.
 
-    --allow_missing segments exams that lack sequences. --save_probabilities also writes each region's probability.
-    --output_scheme brats2021 writes enhancing tumour as 4. Any other flag overrides an id of inference.json.
+    Exams: --allow_missing segments those that lack sequences. --save_probabilities also writes each region's
+    probability. --output_scheme brats2021 writes enhancing tumour as 4.
+    Slices: --save_gradcam draws where the evidence lies.
+    Any other flag overrides an id of inference.json.
 
     Args:
-        input: a file, an exam's folder, or a folder of exams at any depth.
+        input: a file, an exam's folder, a folder of exams or slices at any depth, or a table of slices.
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
         output_dir: where the results go. The default is a new folder below runs/.
     """
@@ -66,14 +70,14 @@ def predict(input: str, bundle: str = "sasnet", output_dir: str | None = None, *
 
 
 def train(bundle: str, dataset_dir: str | None = None, **overrides: Any) -> None:
-    """Train a new bundle on labelled exams.
+    """Train a new bundle on labelled exams or slices.
 
     --init pretrained fine-tunes the bundle's weights. --resume RUN carries on a run. --paper takes the paper's recipe.
     --output_dir, --split_file, --fold, --epochs, --label_scheme and any other flag override an id of train.json.
 
     Args:
         bundle: the bundle whose recipe to follow.
-        dataset_dir: exams with masks. Without it, a short run on phantoms.
+        dataset_dir: exams with masks, or slices in class folders or in a table. Without it, a short run on phantoms.
     """
     if test := api.train(bundle, dataset_dir, **overrides).test:
         print(test)
@@ -81,14 +85,14 @@ def train(bundle: str, dataset_dir: str | None = None, **overrides: Any) -> None
 
 
 def evaluate(bundle: str, dataset_dir: str, **overrides: Any) -> None:
-    """Score a bundle on labelled exams of patients that it has not seen.
+    """Score a bundle on labelled exams or slices of patients that it has not seen.
 
     --split_file F scores that file's test rows. --output_dir, --label_scheme and any other flag override an id of
     evaluate.json.
 
     Args:
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
-        dataset_dir: exams with masks.
+        dataset_dir: exams with masks, or slices in class folders or in a table.
     """
     scores = api.evaluate(bundle, dataset_dir, **overrides)
     print(scores)
@@ -117,6 +121,33 @@ def score(
     raise_failures(scores.cases)
 
 
+def audit(
+    dataset_dir: str,
+    output_dir: str | None = None,
+    reference: str | None = None,
+    split_file: str | None = None,
+    val_fraction: float = 0.1,
+    test_fraction: float = 0.1,
+    seed: int = 0,
+) -> None:
+    """Find copies, shared patients, conflicting labels and leaks in a set of slices, and write a leak-free split.
+
+    Args:
+        dataset_dir: a folder or a table of slices.
+        output_dir: where the tables and the page go. The default is a new folder below runs/.
+        reference: Figshare's .mat files, whose patient IDs their copies inherit.
+        split_file: the split to check, if it is not the one that the folders' names give.
+        val_fraction: the share of groups for validation in the new split.
+        test_fraction: the same for the test.
+        seed: decides the new split.
+    """
+    draw: dict[str, Any] = {"val_fraction": val_fraction, "test_fraction": test_fraction, "seed": seed}
+    result = api.audit(dataset_dir, output_dir, reference=reference, split_file=split_file, **draw)
+    print(result)
+    if result.failures:
+        sys.exit(1)
+
+
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo,
     "list": list_bundles,
@@ -124,6 +155,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "train": train,
     "evaluate": evaluate,
     "score": score,
+    "audit": audit,
 }
 
 

@@ -28,6 +28,11 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> BundleError:
     return BundleError(f"unknown {kind} '{name}'. {advice}")
 
 
+def first_few(problems: Sequence[str], limit: int = 50) -> list[str]:
+    """Cut short a list of problems that one mistake can make thousands long."""
+    return [*problems[:limit], *([f"... and {len(problems) - limit} more."] if len(problems) > limit else [])]
+
+
 def raise_failures(rows: Sequence[Mapping[str, object]]) -> None:
     """End with an error if any case has failed, once the rest are done."""
     if failed := sum(row["status"] == "failed" for row in rows):

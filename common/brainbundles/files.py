@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import itertools
 import json
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -42,6 +44,13 @@ def write_bytes(path: Path, content: bytes, *, sync: bool = False) -> None:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def new_folder(parent: Path, prefix: str = "") -> Path:
+    """Return an unused path in `parent`, named after the time."""
+    name = time.strftime(f"{prefix}%Y%m%d-%H%M%S")
+    folders = (parent / (f"{name}-{count}" if count > 1 else name) for count in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists()).absolute()
 
 
 def write_json(path: Path, content: Any) -> None:

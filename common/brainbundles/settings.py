@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from brainbundles.errors import BundleError
 
 # These say where and how one run happens. They are never stored in a bundle.
-PATHS = ("bundle_root", "dataset_dir", "output_dir", "split_file", "resume")
+PATHS = ("bundle_root", "dataset_dir", "output_dir", "split_file", "reference", "resume")
 LOCAL = (*PATHS, "init", "device", "workers", "runtime", "precision", "label_scheme", "allow_missing", "fold")
-_COUNTS = ("epochs", "steps_per_epoch", "batch_size", "val_interval", "folds")
+_COUNTS = ("epochs", "steps_per_epoch", "batch_size", "val_interval", "folds", "size")
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 
 
@@ -26,6 +26,15 @@ def with_references(config: Mapping[str, Any], ids: set[str]) -> set[str]:
     """Return `ids` and every id that they depend on."""
     needed = ids | references([config.get(name) for name in ids])
     return ids if needed == ids else with_references(config, needed)
+
+
+def escaped(names: Iterable[str]) -> list[str]:
+    """Hide the characters that would make MONAI run a user's text, or read it as a reference or a file's name."""
+    return [re.sub(r"[$@%#\\]", lambda found: f"\\x{ord(found[0]):02x}", name) for name in names]
+
+
+def unescaped(names: Iterable[str]) -> list[str]:
+    return [re.sub(r"\\x([0-9a-f]{2})", lambda found: chr(int(found[1], 16)), name) for name in names]
 
 
 def as_json(node: Any) -> Any:

@@ -17,7 +17,7 @@ from brainbundles import BundleError
 from brainbundles.catalog import find_bundle
 from brainbundles.engines.loss import DiceBCELoss
 from brainbundles.engines.muon import Muon, orthogonalise
-from tests.support import ROOT, TINY, run, save, table, voxels
+from tests.support import ROOT, TINY, flags, run, save, table, voxels, weights
 
 SHORT = TINY | {"patch_size": [16, 16, 16], "epochs": 1, "steps_per_epoch": 2, "test_fraction": 0}
 # Dropout makes the run depend on PyTorch's random state too.
@@ -30,14 +30,6 @@ UNET = {
     "strides": [2],
     "dropout": 0.2,
 }
-
-
-def flags(settings):
-    return [word for name, value in settings.items() for word in (f"--{name}", str(value))]
-
-
-def weights(run_folder):
-    return torch.load(run_folder / "bundle/models/model.pt", weights_only=True)
 
 
 def digest(folder):

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from brainbundles.data.declaration import Declaration, find_declaration
@@ -13,6 +12,7 @@ from brainbundles.data.exams import Exam, Source
 from brainbundles.data.labels import SEQUENCES
 from brainbundles.data.names import MASK, Name, parse_name, public_id
 from brainbundles.data.schemes import MaskFile, Scheme, named_scheme
+from brainbundles.data.tree import existing, is_picture, walk
 from brainbundles.data.volumes import SUFFIXES, volume_stem
 from brainbundles.errors import BundleError
 
@@ -20,6 +20,8 @@ from brainbundles.errors import BundleError
 def find_exams(path: str | Path, label_scheme: str | None = None) -> list[Exam]:
     """Return the exams in a file, an exam's folder or a tree of either, without reading any voxels."""
     exams = [exam for exam in _find(path, label_scheme, masks_alone=False) if exam.images or exam.problems]
+    if not exams and any(files for _, files in walk(existing(path), is_picture)):
+        raise BundleError(f"{path}: holds 2D slices, and this bundle reads MRI volumes. Use the bundle saetcn.")
     if not exams:
         raise BundleError(
             f"{path}: no exams found. This bundle reads MRI volumes ({', '.join(SUFFIXES)}); "
@@ -37,12 +39,10 @@ def find_masks(path: str | Path, label_scheme: str | None = None) -> list[Exam]:
 
 
 def _find(path: str | Path, label_scheme: str | None, masks_alone: bool) -> list[Exam]:
-    root = Path(os.path.abspath(Path(path).expanduser()))
-    if not root.exists():
-        raise BundleError(f"{path}: no such file or folder. Check the path.")
+    root = existing(path)
     scheme = named_scheme(label_scheme)
     exams: list[Exam] = []
-    for folder, files in [(root.parent, [root] if volume_stem(root) else [])] if root.is_file() else _walk(root):
+    for folder, files in walk(root, volume_stem):
         try:
             exams += _exams_in(folder, files, scheme, masks_alone) if files else []
         except BundleError as error:
@@ -57,23 +57,6 @@ def _find(path: str | Path, label_scheme: str | None, masks_alone: bool) -> list
         exam.case = "/".join([*folder.relative_to(root).parts, *filter(None, [exam.case])]) or root.name
     _separate_clashes(exams)
     return sorted(exams, key=lambda exam: exam.case)
-
-
-def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
-    """Yield each folder with its volumes, following links and passing over hidden files."""
-
-    def refuse(error: OSError) -> None:
-        if Path(error.filename).name != "lost+found":
-            raise BundleError(f"{error.filename}: cannot be listed ({error.strerror}). Check its permissions.")
-
-    for top, folders, names in os.walk(root, onerror=refuse, followlinks=True):
-        folder = Path(top)
-        if folder.is_symlink() and folder != root and folder.resolve() in map(Path.resolve, folder.parents):
-            folders.clear()  # a link back up the tree
-            continue
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        files = [folder / name for name in sorted(names) if not name.startswith(".")]
-        yield folder, [file for file in files if volume_stem(file)]
 
 
 def _exams_in(folder: Path, files: list[Path], scheme: Scheme | None, masks_alone: bool) -> list[Exam]:

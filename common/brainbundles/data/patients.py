@@ -93,6 +93,13 @@ def group_patients(names: Sequence[str], fingerprints: Sequence[Fingerprint | No
     return [leaders.setdefault(group, name) for group, name in zip(groups, names, strict=True)]
 
 
+def read_fingerprints(path: Path, known_format: int) -> dict[str, Any]:
+    content = read_json(path)
+    if content.get("format") != known_format:
+        raise BundleError(f"{path}: format {content.get('format')} is newer than this release. Upgrade brainbundles.")
+    return content
+
+
 @dataclass(frozen=True)
 class SeenPatients:
     """The exams that a bundle's weights were trained on, and those that chose its checkpoint."""
@@ -121,11 +128,7 @@ class SeenPatients:
 
     @classmethod
     def read(cls, path: Path) -> SeenPatients:
-        content = read_json(path)
-        if content.get("format") != FORMAT:
-            raise BundleError(
-                f"{path}: format {content.get('format')} is newer than this release. Upgrade brainbundles."
-            )
+        content = read_fingerprints(path, FORMAT)
         train, val = (
             tuple(
                 Fingerprint({key: bytes.fromhex(row[key]) for key in SEQUENCES if key in row}, row["name"])

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from brainbundles.data.names import patient_name
 from brainbundles.data.tables import read_table, write_table
-from brainbundles.errors import BundleError
+from brainbundles.errors import BundleError, first_few
 
 SPLITS = ("train", "val", "test")
+FILE_COLUMN = ("filename", "filepath", "path", "image", "imagepath", "imagename")
+PATIENT_COLUMN = ("patientid", "pid", "subject", "subjectid")
 _SPELLINGS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
@@ -26,6 +28,14 @@ class Assignment(NamedTuple):
     split: str | None
 
 
+class SplitRow(NamedTuple):
+    """A `group` holds cases together as a `patient` does, without the claim that they are one person."""
+
+    split: str
+    patient: str
+    group: str
+
+
 def declared_split(
     cases: Sequence[str], split_file: str | Path | None, *, keep_absent: bool = False
 ) -> dict[str, Assignment]:
@@ -33,30 +43,52 @@ def declared_split(
 
     A file leaves out what it omits. A row that names none of the cases is an error, unless `keep_absent`.
     """
-    if split_file is not None:
-        return _read_split(Path(split_file), cases, keep_absent)
-    assignments = {}
-    for case in cases:
-        sides = (_SPELLINGS.get(folder.lower()) for folder in reversed(case.split("/")[:-1]))
-        assignments[case] = Assignment(patient_name(case), next(filter(None, sides), None))
-    return assignments
+    if split_file is None:
+        return {case: Assignment(patient_name(case), folder_split(case)) for case in cases}
+    rows = read_split(Path(split_file), {case: case for case in cases}, keep_absent=keep_absent)
+    return {case: Assignment(row.patient or row.group or patient_name(case), row.split) for case, row in rows.items()}
 
 
-def _plain(case: str) -> str:
-    return unicodedata.normalize("NFC", case).replace("\\", "/").strip("/ ")
+def split_named(word: str) -> str | None:
+    return _SPELLINGS.get(word.lower())
 
 
-def _read_split(path: Path, cases: Sequence[str], keep_absent: bool) -> dict[str, Assignment]:
-    by_tail = defaultdict(list)
-    for case in cases:
-        parts = _plain(case).split("/")
+def folder_split(case: str) -> str | None:
+    """Return the split that the nearest of a case's folders names."""
+    return next(filter(None, map(split_named, reversed(case.split("/")[:-1]))), None)
+
+
+def plain_path(case: str) -> str:
+    return unicodedata.normalize("NFC", case).replace("\\", "/").strip("/ ").removeprefix("./")
+
+
+def _below(folder: Path, rows: dict[int, dict[str, str]]) -> dict[int, dict[str, str]]:
+    """Where rows start with the end of `folder`'s path, the file covers more than that folder: keep just those."""
+    parts = plain_path(folder.as_posix()).split("/")
+    for start in range(len(parts)):
+        lead = "/".join(parts[start:]) + "/"
+        inside = {line: row for line, row in rows.items() if row["case"].startswith(lead)}
+        if inside and not (folder / lead).is_dir():
+            return {line: row | {"case": row["case"].removeprefix(lead)} for line, row in inside.items()}
+    return rows
+
+
+def read_split(
+    path: Path, names: Mapping[str, str], *, keep_absent: bool = False, folder: Path | None = None
+) -> dict[str, SplitRow]:
+    """Return the row of each case that the file lists. `names` gives the case for each path that may stand for it."""
+    whole, by_tail = {plain_path(name): case for name, case in names.items()}, defaultdict[str, dict[str, None]](dict)
+    for name, case in whole.items():
+        parts = name.split("/")
         for start in range(len(parts)):
-            by_tail["/".join(parts[start:])].append(case)
-    assignments: dict[str, Assignment] = {}
+            by_tail["/".join(parts[start:])][case] = None
+    table = read_table(path, ("case", "split"), {"case": ("file", *FILE_COLUMN), "patient": PATIENT_COLUMN})
+    rows = {line: row | {"case": plain_path(row["case"])} for line, row in table.items()}
+    assignments: dict[str, SplitRow] = {}
     problems = []
-    for line, row in read_table(path, ("case", "split")).items():
-        name, split = _plain(row["case"]), _SPELLINGS.get(row["split"].lower())
-        found = [case for case in by_tail[name] if _plain(case) == name] or by_tail[name]
+    for line, row in (_below(folder, rows) if folder else rows).items():
+        name, split = row["case"], split_named(row["split"])
+        found = [whole[name]] if name in whole else list(by_tail[name])
         if keep_absent and not found:
             found = [name]
         if split is None:
@@ -68,11 +100,11 @@ def _read_split(path: Path, cases: Sequence[str], keep_absent: bool) -> dict[str
         elif len(found) > 1:
             problems.append(f"{path}, row {line}: {name!r} could be {' or '.join(found)}. Give its whole path.")
         else:
-            assignment = Assignment(row.get("patient") or patient_name(found[0]), split)
+            assignment = SplitRow(split, row.get("patient", ""), row.get("group", ""))
             if assignments.setdefault(found[0], assignment) != assignment:
                 problems.append(f"{path}, row {line}: {name!r} is listed twice, differently. Keep one row.")
     if problems or not assignments:
-        raise BundleError(*problems or [f"{path}: lists no cases. Add a row for each."])
+        raise BundleError(*first_few(problems) or [f"{path}: lists no cases. Add a row for each."])
     return assignments
 
 

@@ -35,8 +35,22 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
     write_bytes(path, text.getvalue().encode(errors="backslashreplace"))
 
 
-def read_table(path: Path, required: Sequence[str]) -> dict[int, dict[str, str]]:
-    """Return the rows below the header that names the `required` columns, by row number, with lower-case keys."""
+def _header(row: Sequence[str], other_names: Mapping[str, Sequence[str]]) -> list[str]:
+    header = [cell.lower() for cell in row]
+    bare = [re.sub(r"[\W_]", "", cell) for cell in header]
+    for name, others in other_names.items():
+        if found := next((other for other in (name, *others) if other in bare), None):
+            header = [name if word == found else cell for cell, word in zip(header, bare, strict=True)]
+    return header
+
+
+def read_table(
+    path: Path, required: Sequence[str], other_names: Mapping[str, Sequence[str]] | None = None
+) -> dict[int, dict[str, str]]:
+    """Return the rows below the header that names the `required` columns, by row number, with lower-case keys.
+
+    A column that is absent is taken from the first of its `other_names`, spelt without spaces or underscores.
+    """
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -47,7 +61,7 @@ def read_table(path: Path, required: Sequence[str]) -> dict[int, dict[str, str]]
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         rows = enumerate(([_text(cell) for cell in row] for row in reader), start=1)
         for _, row in rows:
-            header = [cell.lower() for cell in row]
+            header = _header(row, other_names or {})
             if set(required) <= set(header):
                 for name in header:
                     if name and header.count(name) > 1:

@@ -101,7 +101,7 @@ def _read_nifti(path: Path) -> Volume:
     affine = image.affine.copy()
     affine[:3] *= MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
     grid = _checked_grid(path, image.shape, affine, image.header)
-    stored = image.dataobj
+    stored: Any = image.dataobj
     voxels = np.empty(math.prod(stored.shape), stored.dtype)
     # Inflating with ISA-L, straight into the array, is several times as fast as nibabel's own reading.
     with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:

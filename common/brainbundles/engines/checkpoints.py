@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 from ignite.engine import Events
 
-from brainbundles.data.patients import SeenPatients
 from brainbundles.engines.evaluator import ExamEvaluator
-from brainbundles.engines.export import write_bundle
+from brainbundles.engines.export import Head, Seen, write_bundle
 from brainbundles.engines.run_folder import RunFolder
 from brainbundles.engines.trainer import PatchTrainer
 from brainbundles.engines.weights import load_tensors, save_tensors
@@ -24,11 +24,14 @@ FORMAT = 1
 class Checkpoints:
     """Saves a checkpoint after each epoch, and a bundle whenever validation gives the best score so far.
 
-    Without validation exams, the bundle holds the latest weights. `history` has a row for each epoch.
+    Without validation cases, the bundle holds the latest weights. `heads` are fitted anew for each bundle.
+    `history` has a row for each epoch.
     """
 
-    def __init__(self, run: RunFolder, seen: SeenPatients, validator: ExamEvaluator, interval: int = 1) -> None:
-        self.run, self.seen, self.validator, self.interval = run, seen, validator, interval
+    def __init__(
+        self, run: RunFolder, seen: Seen, validator: ExamEvaluator, interval: int = 1, heads: Sequence[Head] = ()
+    ) -> None:
+        self.run, self.seen, self.validator, self.interval, self.heads = run, seen, validator, interval, heads
         self.history: list[dict[str, Any]] = []
         self.best: float | None = None
 
@@ -62,10 +65,11 @@ class Checkpoints:
             if self.validator.state.epoch_length:
                 self.validator.run(epoch)
                 row |= {f"val_{name}": value for name, value in self.validator.state.metrics.items()}
-            score = row.get("val_dice_mean")
+            score = row.get(f"val_{self.validator.state.key_metric_name}")
             if score is None or self.best is None or score >= self.best:
                 self.best = score
-                write_bundle(self.run, weights, self.seen, score)
+                scores = {} if score is None else {self.validator.state.key_metric_name: score}
+                write_bundle(self.run, weights, self.seen, scores, self.heads)
         self.history.append(row | {"seconds": time.perf_counter() - self.began})
         content = {"format": FORMAT, "trainer": trainer.snapshot(), "history": self.history, "best": self.best}
         save_tensors(self.run.checkpoint, content)

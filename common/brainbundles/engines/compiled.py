@@ -41,9 +41,13 @@ def network_digest(network: nn.Module) -> str:
 
 
 class CompiledNetwork:
-    """`network` for inputs of any size, compiled once and kept in the user's cache folder."""
+    """`network`, compiled once and kept in the user's cache folder.
 
-    def __init__(self, network: nn.Module, example: Tensor, precision: str) -> None:
+    It takes any number of inputs of any size, or with `one_size` only of the size of `example`.
+    """
+
+    def __init__(self, network: nn.Module, example: Tensor, precision: str, *, one_size: bool = False) -> None:
+        shape = [-1, example.shape[1], *(side if one_size else -1 for side in example.shape[2:])]
         openvino = import_openvino()
         core = openvino.Core()
         self.dtype, self.element_type = PRECISIONS[precision], getattr(openvino.Type, HINTS[precision])
@@ -53,7 +57,9 @@ class CompiledNetwork:
             "ENABLE_CPU_PINNING": False,  # files are read and written on the same cores meanwhile
         }
         processor = core.get_property("CPU", "FULL_DEVICE_NAME"), core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        key = hashlib.sha256(f"{network_digest(network)} {precision} {openvino.__version__} {processor}".encode())
+        key = hashlib.sha256(
+            repr((network_digest(network), shape, precision, openvino.__version__, processor)).encode()
+        )
         for source in [Path(__file__), *sorted(Path(inspect.getfile(fuse)).parent.glob("*.py"))]:
             key.update(source.read_bytes())
         path = user_cache_path("brainbundles") / f"{key.hexdigest()[:32]}.model"
@@ -61,7 +67,6 @@ class CompiledNetwork:
             compiled = core.import_model(io.BytesIO(stored), "CPU", settings)
         else:
             with warnings.catch_warnings(action="ignore"):
-                shape = [-1, example.shape[1], *[-1] * (example.ndim - 2)]
                 model = openvino.convert_model(fuse(network), example_input=example, input=shape)
             ends = openvino.preprocess.PrePostProcessor(model)  # float32 at the ends would cost a fifth more memory
             ends.input().tensor().set_element_type(self.element_type)
@@ -70,10 +75,11 @@ class CompiledNetwork:
             _write_cache(path, compiled.export_model().getvalue())
         self.request = compiled.create_infer_request()
         self.channels = compiled.output().partial_shape[1].get_length()
+        self.rank = len(compiled.output().partial_shape)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         inputs = inputs.to(self.dtype).contiguous()
-        logits = inputs.new_empty(len(inputs), self.channels, *inputs.shape[2:])
+        logits = inputs.new_empty(len(inputs), self.channels, *inputs.shape[2 : self.rank])
         self.request.set_output_tensor(self._shared(logits))
         self.request.infer(self._shared(inputs), share_outputs=True)
         return logits

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +15,10 @@ from torch import nn
 from brainbundles.engines.hardware import check_device
 from brainbundles.engines.loading import Item
 from brainbundles.errors import BundleError
+
+
+def not_finite(source: Path) -> BundleError:
+    return BundleError(f"{source}: the network's output is not finite. Try --precision float32, or train again.")
 
 
 class ExamEvaluator(SupervisedEvaluator):
@@ -53,10 +58,7 @@ class ExamEvaluator(SupervisedEvaluator):
         with engine.mode(engine.network):
             exam = exam | {"pred": engine.inferer(exam["image"][None].to(engine.state.device), engine.network)[0]}
         if not exam["pred"][:, ::4, ::4, ::4].isfinite().all():
-            problem = (
-                f"{exam['exam'].source}: the network's output is not finite. Try --precision float32, or train again."
-            )
-            return batchdata | {"error": BundleError(problem)}
+            return batchdata | {"error": not_finite(exam["exam"].source)}
         engine.fire_event(IterationEvents.FORWARD_COMPLETED)
         engine.state.output = self.postprocessing(exam) if self.postprocessing else exam
         engine.fire_event(IterationEvents.MODEL_COMPLETED)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from torch import Tensor
 
 from brainbundles.catalog import FINGERPRINTS, METADATA, WEIGHTS
+from brainbundles.data.copies import SeenPictures
 from brainbundles.data.patients import SeenPatients
 from brainbundles.engines.run_folder import RunFolder
 from brainbundles.engines.weights import save_tensors
@@ -15,18 +18,34 @@ from brainbundles.files import read_json, write_bytes, write_json
 from brainbundles.progress import NOTICE
 from brainbundles.settings import LOCAL, with_references
 
+Seen = SeenPatients | SeenPictures
 # Prediction must use these just as training did.
-PIPELINE = {"network_def", "preprocessing", "inferer"}
+PIPELINE = {"network_def", "preprocessing", "inferer", "classes"}
 OWN_TERMS = (
     "The configs are under the Apache License 2.0. The weights are subject to the terms of their training data.\n"
 )
 
 
-def write_bundle(run: RunFolder, weights: dict[str, Tensor], seen: SeenPatients, val_dice: float | None) -> None:
+class Head(Protocol):
+    """Something that is fitted on the network's outputs, and stored beside its weights."""
+
+    def fit(self) -> None: ...
+
+    def write(self, bundle: Path) -> None: ...
+
+
+def write_bundle(
+    run: RunFolder, weights: dict[str, Tensor], seen: Seen, scores: dict[str, float], heads: Sequence[Head] = ()
+) -> None:
+    """`scores` holds the validation score that chose these weights, if there is one."""
     config = dict(run.config)
     metadata = config.pop("_meta_")
     source, parent = Path(config["bundle_root"]), config["init"]
+    for head in heads:
+        head.fit()
     save_tensors(run.bundle / WEIGHTS, weights)
+    for head in heads:
+        head.write(run.bundle)
     seen.write(run.bundle / FINGERPRINTS)
 
     for name in ("train.json", "evaluate.json", "inference.json"):
@@ -39,9 +58,11 @@ def write_bundle(run: RunFolder, weights: dict[str, Tensor], seen: SeenPatients,
         write_bytes(run.bundle / "configs" / name, (source / "configs" / name).read_bytes())
 
     origin = "fine-tuned from earlier weights" if parent else "trained from scratch"
-    description = f"A {metadata['name']} bundle, {origin}. It has seen {len(seen.train)} training exams."
-    score = (
-        "" if val_dice is None else f"Mean Dice on the validation split, which chose the checkpoint: {val_dice:.3f}.\n"
+    description = f"A {metadata['name']} bundle, {origin}. It has seen {len(seen.train)} training cases."
+    scores = {"mean_dice" if name == "dice_mean" else name: round(value, 4) for name, value in scores.items()}
+    score = "".join(
+        f"On the validation split, which chose the checkpoint, `{name}` is {value:.3f}.\n"
+        for name, value in scores.items()
     )
     write_bytes(
         run.bundle / "docs" / "README.md", f"# {metadata['name']}\n\n{description}\n{score}\n{NOTICE}\n".encode()
@@ -51,6 +72,10 @@ def write_bundle(run: RunFolder, weights: dict[str, Tensor], seen: SeenPatients,
     fresh: dict[str, Any] = {
         "description": description,
         "data_source": "the user's own",
-        "eval_metrics": {} if val_dice is None else {"split": "val", "mean_dice": round(val_dice, 4)},
+        "eval_metrics": {"split": "val", **scores} if scores else {},
     }
+    if classes := config.get("classes"):
+        metadata = copy.deepcopy(metadata)
+        channels = {"num_channels": len(classes), "channel_def": dict(enumerate(classes))}
+        metadata["network_data_format"]["outputs"]["pred"] |= channels
     write_json(run.bundle / METADATA, metadata | fresh)  # last, since this file is what makes the folder a bundle

@@ -47,7 +47,8 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
 
 
 def channels_last(batch: Tensor) -> Tensor:
-    return batch.contiguous(memory_format=_CHANNELS_LAST[batch.ndim])
+    # `contiguous` would leave a single channel as it is, and every layer after it in the slow order.
+    return batch.to(memory_format=_CHANNELS_LAST[batch.ndim])
 
 
 def weights_channels_last(network: nn.Module) -> nn.Module:

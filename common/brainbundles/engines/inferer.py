@@ -1,58 +1,45 @@
-"""Runs a network over a whole prepared exam."""
+"""Runs a network over a whole prepared exam, or over a batch of slices."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from monai.inferers import Inferer
 from monai.utils import convert_to_tensor
 from torch import Tensor, nn
 
-from brainbundles.engines import hardware
-from brainbundles.engines.compiled import CompiledNetwork, network_digest
-from brainbundles.errors import unknown
-from brainbundles.networks.fusion import fuse
-from brainbundles.networks.sasnet import SASNet
+from brainbundles.engines.compiled import CompiledNetwork
+from brainbundles.engines.runtimes import FastInferer, Model
+from brainbundles.networks.probes import WithFeatures
 
-Model = Callable[[Tensor], Tensor]
-RUNTIMES = ("auto", "torch", "plain")
 SLICES_PER_BATCH = 8
 
 
-class ExamInferer(Inferer):
+class ExamInferer(FastInferer):
     """Pads the exam, runs the network in its fastest form, and returns float32 logits of the exam's size.
 
     Args:
         divisor: each side is padded to a multiple of this, unless the network has a `divisor` of its own.
         slice_axes: for a 2D network, the axes to slice across. The logits are averaged over them.
-        runtime: "auto" takes OpenVINO for a SAS-Net on a CPU, and else "torch". "torch" runs the fused network in
-            PyTorch. "plain" runs the network exactly as it is.
-        precision: "auto", "float32", "bfloat16" or "float16".
     """
 
     def __init__(
         self, divisor: int = 32, slice_axes: Sequence[int] = (), runtime: str = "auto", precision: str = "auto"
     ) -> None:
-        if runtime not in RUNTIMES:
-            raise unknown("runtime", runtime, RUNTIMES)
+        super().__init__(runtime, precision)
         self.divisor, self.slice_axes = divisor, slice_axes
-        self.runtime, self.precision = runtime, precision
-        self._models: dict[tuple[str, torch.device], Model] = {}
 
-    def runtime_for(self, network: nn.Module, device: torch.device) -> str:
-        if self.runtime != "auto":
-            return self.runtime
-        # Tracing fixes any branch that depends on the input's size, so it is kept to a network known to have none.
-        return "openvino" if type(network) is SASNet and device.type == "cpu" else "torch"
+    def compile(self, network: Any, inputs: Tensor, precision: str) -> Model:
+        example = torch.zeros(1, inputs.shape[1], *[8 * network.divisor] * (2 if self.slice_axes else 3))
+        return CompiledNetwork(network, example, precision)
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
         inputs = convert_to_tensor(inputs, track_meta=False)
         divisor = getattr(network, "divisor", self.divisor)
-        model = self._model(network, inputs)
+        model = self.model(network, inputs)
         padding = [-side % divisor for side in inputs.shape[2:]]
         box: Any = (
             ...,
@@ -73,26 +60,22 @@ class ExamInferer(Inferer):
             total = total + logits.unflatten(0, (len(exams), -1)).movedim(1, axis + 2)
         return total / len(self.slice_axes)
 
-    def _model(self, network: Any, inputs: Tensor) -> Model:
-        """Return the fast form of `network`, made again whenever its weights have changed."""
-        device = inputs.device
-        precision, runtime = hardware.pick_precision(self.precision, device), self.runtime_for(network, device)
-        if runtime == "plain":
-            return _in_torch(network, precision)
-        key = network_digest(network), device
-        if key not in self._models:
-            if runtime == "openvino":
-                example = torch.zeros(1, inputs.shape[1], *[8 * network.divisor] * (2 if self.slice_axes else 3))
-                self._models = {key: CompiledNetwork(network, example, precision)}
-            else:
-                fused = _in_torch(hardware.weights_channels_last(fuse(network)), precision)
-                self._models = {key: lambda batch: fused(hardware.channels_last(batch))}
-        return self._models[key]
 
+class ClassInferer(FastInferer):
+    """Returns a classifier's logits followed by its features. With `mirror`, the mirror image counts too."""
 
-def _in_torch(network: nn.Module, precision: str) -> Model:
-    def model(batch: Tensor) -> Tensor:
-        with hardware.autocast(batch.device, precision):
-            return network(batch).float()
+    def __init__(self, mirror: bool = False, runtime: str = "auto", precision: str = "auto") -> None:
+        super().__init__(runtime, precision)
+        self.mirror = mirror
 
-    return model
+    def wrap(self, network: nn.Module) -> nn.Module:
+        return WithFeatures(network, self.mirror)
+
+    def compile(self, network: Any, inputs: Tensor, precision: str) -> Model:
+        return CompiledNetwork(network, inputs[:1], precision, one_size=True)
+
+    @torch.no_grad()
+    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
+        inputs = convert_to_tensor(inputs, track_meta=False)
+        model = self.model(network, inputs)
+        return torch.cat([model(batch).float() for batch in inputs.split(SLICES_PER_BATCH)])

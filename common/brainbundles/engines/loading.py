@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from monai.data import Dataset
 
 from brainbundles.data.layouts import find_exams
 from brainbundles.errors import BundleError, find_bundle_error
+from brainbundles.threads import ahead
 
 Item = dict[str, Any]
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-def ahead(function: Callable[[T], R], items: Iterable[T], workers: int = 1) -> Iterator[R]:
-    """Map `function` over `items` in order, on threads that keep `workers` results ahead of the caller."""
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def list_exams(dataset_dir: str | Path | None) -> list[Item]:
@@ -38,7 +23,7 @@ def list_exams(dataset_dir: str | Path | None) -> list[Item]:
 
 
 class ExamDataset(Dataset):
-    """A dataset that returns an exam it cannot prepare with the reason, under `error`."""
+    """A dataset that returns a case that it cannot prepare with the reason, under `error`."""
 
     def __getitem__(self, index: Any) -> Item:
         try:

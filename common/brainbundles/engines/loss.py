@@ -1,4 +1,4 @@
-"""The loss for overlapping tumour regions."""
+"""The losses for overlapping tumour regions, for partial labels and for coarse tumour maps."""
 
 from __future__ import annotations
 
@@ -17,3 +17,30 @@ class DiceBCELoss(nn.Module):
         predicted = logits.sigmoid()
         dice = (2 * (predicted * target).sum(axes) + 1) / (predicted.sum(axes) + target.sum(axes) + 1)
         return 1 - dice.mean() + functional.binary_cross_entropy_with_logits(logits, target)
+
+
+class PartialLabelLoss(nn.Module):
+    """Cross-entropy on the summed probability of the right classes, which `target` marks as (batch, classes) booleans.
+
+    With one right class and no `smoothing`, it is the usual cross-entropy.
+    """
+
+    def __init__(self, smoothing: float = 0.0) -> None:
+        super().__init__()
+        self.smoothing = smoothing
+
+    def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+        logs = logits.log_softmax(1)
+        right = logs.masked_fill(~target, -float("inf")).logsumexp(1)
+        return -(1 - self.smoothing) * right.mean() - self.smoothing * logs.mean()
+
+
+class LocatingLoss(nn.Module):
+    """Dice for each slice plus binary cross-entropy, between a coarse map of logits and a mask of any finer size."""
+
+    def forward(self, logits: Tensor, mask: Tensor) -> Tensor:
+        # A small tumour fills no cell, so half a cell counts as full.
+        target = (2 * functional.adaptive_avg_pool2d(mask, (logits.shape[2], logits.shape[3]))).clamp(0, 1).flatten(1)
+        predicted = logits.flatten(1).sigmoid()
+        dice = (2 * (predicted * target).sum(1) + 0.5) / ((predicted.square() + target.square()).sum(1) + 0.5)
+        return 1 - dice.mean() + 5 * functional.binary_cross_entropy_with_logits(logits.flatten(1), target)

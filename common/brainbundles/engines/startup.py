@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 import os
 import sys
-import time
 from pathlib import Path
 from pydoc import locate
 from types import TracebackType
@@ -17,7 +15,7 @@ from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
 from brainbundles.catalog import find_bundle
 from brainbundles.engines.run_folder import RunFolder, saved_config
 from brainbundles.errors import BundleError, find_bundle_error, unknown
-from brainbundles.files import read_json
+from brainbundles.files import new_folder, read_json
 from brainbundles.progress import show_messages
 from brainbundles.settings import PATHS, as_json, checked_value, references
 
@@ -56,7 +54,8 @@ def start(config_name: str) -> None:
     if config_name == "train.json":
         _settle_training(config, defaults)
     if config["output_dir"] is None:
-        config["output_dir"] = _new_folder(config["_meta_"]["name"], config_name)
+        kind = "" if config_name == "train.json" else f"{Path(config_name).stem}-"
+        config["output_dir"] = new_folder(Path("runs", config["_meta_"]["name"]), kind)
     _check_arguments(config, parser)
     parser.set(config)
     parser.parse(reset=True)
@@ -65,13 +64,6 @@ def start(config_name: str) -> None:
 def open_run() -> RunFolder:
     """Claim the folder of the running workflow's training."""
     return RunFolder(current_workflow().parser.get())
-
-
-def _new_folder(bundle: str, config_name: str) -> Path:
-    kind = "" if config_name == "train.json" else f"{Path(config_name).stem}-"
-    name = time.strftime(f"{kind}%Y%m%d-%H%M%S")
-    folders = (Path("runs", bundle, f"{name}-{count}" if count > 1 else name) for count in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists()).absolute()
 
 
 def _settle_paths(config: dict[str, Any]) -> None:

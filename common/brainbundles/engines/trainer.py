@@ -91,11 +91,10 @@ class PatchTrainer(SupervisedTrainer):
             for module in self.network.modules():
                 if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
                     module.eval()
-        with hardware.autocast(device, self.precision):
-            logits = self.inferer(images, self.network)
+        logits, side_loss = self._forward(images, batchdata)
         self.state.output = {"image": images, "label": targets, "pred": logits.detach()}
         self.fire_event(IterationEvents.FORWARD_COMPLETED)
-        loss = self.loss_function(logits.contiguous().float(), targets).mean()
+        loss = self.loss_function(logits.contiguous().float(), targets).mean() + side_loss
         self.state.output["loss"] = loss.item()
         self.fire_event(IterationEvents.LOSS_COMPLETED)
         self._require_finite("loss", self.state.output["loss"], batchdata)
@@ -112,11 +111,16 @@ class PatchTrainer(SupervisedTrainer):
         self.fire_event(IterationEvents.MODEL_COMPLETED)
         return self.state.output
 
+    def _forward(self, images: torch.Tensor, batch: Item) -> tuple[torch.Tensor, torch.Tensor | float]:
+        """Return the logits, and the loss of anything else that the network learns."""
+        with hardware.autocast(images.device, self.precision):
+            return self.inferer(images, self.network), 0.0
+
     def _require_finite(self, name: str, value: float, batch: Item) -> None:
         if not math.isfinite(value):
             raise BundleError(
                 f"the {name} is {value} at step {self.state.iteration}, on {', '.join(dict.fromkeys(batch['case']))}. "
-                "The last good checkpoint is kept. Check those exams, or train again with a lower --learning_rate."
+                "The last good checkpoint is kept. Check those cases, or train again with a lower --learning_rate."
             )
 
     def _parts(self) -> dict[str, Any]:
@@ -149,3 +153,22 @@ class PatchTrainer(SupervisedTrainer):
         torch.set_rng_state(states["torch"])
         if states["cuda"] is not None and self.state.device.type == "cuda":
             torch.cuda.set_rng_state(states["cuda"], self.state.device)
+
+
+class SliceTrainer(PatchTrainer):
+    """Also teaches a network that has `classify_and_locate` where the tumours are, from the slices with a `mask`."""
+
+    def __init__(self, locating_loss: Callable[..., torch.Tensor] | None = None, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.locating_loss = locating_loss
+
+    def _forward(self, images: torch.Tensor, batch: Item) -> tuple[torch.Tensor, torch.Tensor | float]:
+        locate = getattr(self.network, "classify_and_locate", None)
+        if locate is None or self.locating_loss is None or not batch["has_mask"].any():
+            return super()._forward(images, batch)
+        with hardware.autocast(images.device, self.precision):
+            logits, maps = locate(images)
+        if maps is None:
+            return logits, 0.0
+        known = batch["has_mask"]
+        return logits, self.locating_loss(maps[known].float(), batch["mask"][known].to(images.device))

@@ -16,12 +16,13 @@ from brainbundles.catalog import FINGERPRINTS
 from brainbundles.data.patients import Fingerprint, SeenPatients, group_patients
 from brainbundles.data.phantoms import write_phantoms
 from brainbundles.data.splits import SPLITS, Assignment, complete_split, declared_split, write_split
-from brainbundles.engines.loading import ExamDataset, Item, ahead
+from brainbundles.engines.loading import ExamDataset, Item
 from brainbundles.engines.run_folder import RunFolder
 from brainbundles.engines.unseen import labelled_exams
 from brainbundles.errors import BundleError
 from brainbundles.files import write_bytes
 from brainbundles.progress import progress_bar
+from brainbundles.threads import ahead
 from brainbundles.transforms.patches import patch_centres
 
 logger = logging.getLogger(__name__)

@@ -66,15 +66,17 @@ def list_labelled(
     return items
 
 
-class MarkSeend(Transform):
-    """Fingerprint a prepared exam, and mark it `left_out` if the bundle has seen its patient.
+def excluded_roles(split: str | None) -> Sequence[str]:
+    """Patients who only chose the checkpoint are kept when the validation split is what is being scored."""
+    return ("train",) if split == "val" else ("train", "val")
 
-    Patients who only chose the checkpoint are kept when the validation split is what is being scored.
-    """
+
+class MarkSeend(Transform):
+    """Fingerprint a prepared exam, and mark it `left_out` if the bundle has seen its patient."""
 
     def __init__(self, bundle: str | Path, split: str | None = None) -> None:
         self.seen = SeenPatients.read(Path(bundle) / FINGERPRINTS)
-        self.excluded: Sequence[str] = ("train",) if split == "val" else ("train", "val")
+        self.excluded = excluded_roles(split)
 
     def __call__(self, data: Item) -> Item:
         fingerprint = Fingerprint.of(data["image"].numpy(), data["exam"].case)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import pickle
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ from torch import nn
 
 from brainbundles.catalog import WEIGHTS
 from brainbundles.errors import BundleError
-from brainbundles.files import write_bytes
+from brainbundles.files import read_json, write_bytes
 from brainbundles.networks.inflation import inflate
+from brainbundles.networks.probes import set_classes
 from brainbundles.networks.sasnet import SASNet
+from brainbundles.settings import unescaped
 
 
 def save_tensors(path: Path, content: dict[str, Any]) -> None:
@@ -51,3 +54,22 @@ def starting_weights(network: nn.Module, init: str | Path | None) -> nn.Module:
     if init is None:
         return network
     return load_weights(network, init, from_2d=isinstance(network, SASNet) and network.spatial_dims == 3)
+
+
+def load_classifier(network: nn.Module, bundle: str | Path) -> nn.Module:
+    """Load a classifier's weights, with an output for each of the bundle's classes."""
+    return load_weights(set_classes(network, _classes(bundle)), bundle)
+
+
+def starting_classifier(network: nn.Module, init: str | Path | None, classes: Sequence[str]) -> nn.Module:
+    """Prepare `network` to learn `classes`. Of the bundle `init`'s outputs, it keeps those of the same classes."""
+    if init is None:
+        return set_classes(network, classes)
+    return set_classes(load_classifier(network, init), classes, known=_classes(init))
+
+
+def _classes(bundle: str | Path) -> list[str]:
+    classes = read_json(Path(bundle, "configs", "inference.json")).get("classes")
+    if not classes:
+        raise BundleError(f"{bundle}: not a slice classifier. Give one, such as saetcn.")
+    return unescaped(classes)

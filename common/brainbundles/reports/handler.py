@@ -1,8 +1,7 @@
-"""The base of the handlers that turn each predicted exam into a row."""
+"""The base of the handlers that turn each predicted case into a row."""
 
 from __future__ import annotations
 
-import hashlib
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -10,11 +9,11 @@ from typing import Any, ClassVar
 
 from ignite.engine import Events
 
-from brainbundles.catalog import WEIGHTS
+from brainbundles.catalog import weights_digest
 from brainbundles.engines.evaluator import ExamEvaluator
 from brainbundles.engines.hardware import pick_precision, release_freed_memory
-from brainbundles.engines.inferer import ExamInferer
 from brainbundles.engines.loading import Item
+from brainbundles.engines.runtimes import FastInferer
 from brainbundles.errors import BundleError, raise_failures
 from brainbundles.progress import progress_bar
 from brainbundles.reports.results_folder import claim_folder
@@ -30,10 +29,11 @@ def failure(error: BundleError) -> Row:
 
 
 class CaseHandler:
-    """Calls `describe` for each exam on a background thread, so that it overlaps with the network, then `finish`."""
+    """Calls `describe` for each case on a background thread, so that it overlaps with the network, then `finish`."""
 
     command: ClassVar[str]
     title: ClassVar[str]
+    unit: ClassVar[str] = "exam"  # also the key of the case in an item
     outputs: ClassVar[tuple[str, ...]]
 
     def __init__(self, bundle: str | Path, dataset_dir: str | Path, output_dir: str | Path, seed: int = 0) -> None:
@@ -57,23 +57,24 @@ class CaseHandler:
     def _start(self, engine: ExamEvaluator) -> None:
         identity = {
             "command": self.command,
-            "bundle_weights_sha256": hashlib.sha256((self.bundle / WEIGHTS).read_bytes()).hexdigest(),
+            "bundle_weights_sha256": weights_digest(self.bundle),
             "input": str(self.dataset_dir.resolve()),
         }
         device, runtime, precision = engine.state.device, "plain", "float32"
-        if isinstance(engine.inferer, ExamInferer):
+        if isinstance(engine.inferer, FastInferer):
             runtime = engine.inferer.runtime_for(engine.network, device)
             precision = pick_precision(engine.inferer.precision, device)
         details = {"bundle": str(self.bundle), "seed": self.seed, "device": str(device)}
         claim_folder(self.folder, identity, details | {"precision": precision, "runtime": runtime}, self.outputs)
         release_freed_memory()
         self.rows = []
-        self._bar = progress_bar(self.title, engine.state.epoch_length)
+        loader: Any = engine.data_loader
+        self._bar = progress_bar(self.title, len(loader.dataset), unit=self.unit)
         self._pool = ThreadPoolExecutor(1)
-        self._pending: Future[Row] | None = None
+        self._pending: Future[list[Row]] | None = None
 
     def _row(self, item: Item) -> Row:
-        row = {"case": item["exam"].case, "source": str(item["exam"].source), "status": "ok", "message": None}
+        row = {"case": item[self.unit].case, "source": str(item[self.unit].source), "status": "ok", "message": None}
         try:
             row |= self.describe(item)
         except BundleError as error:
@@ -85,12 +86,13 @@ class CaseHandler:
 
     def _collect(self) -> None:
         if self._pending:
-            self.rows.append(self._pending.result())
-            self._bar.update()
+            self.rows += (rows := self._pending.result())
+            self._bar.update(len(rows))
 
     def _submit(self, engine: ExamEvaluator) -> None:
         self._collect()
-        self._pending = self._pool.submit(self._row, engine.state.output)
+        output = engine.state.output
+        self._pending = self._pool.submit(list, map(self._row, output if isinstance(output, list) else [output]))
 
     def _complete(self) -> None:
         self._collect()

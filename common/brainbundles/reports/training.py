@@ -19,7 +19,7 @@ from brainbundles.reports.preview import overlay
 
 logger = logging.getLogger(__name__)
 STEPS_PER_POINT = 10
-VALIDATION_PICTURES = 3
+VALIDATION_PICTURES, SLICE_PICTURES = 3, 8
 
 
 class TrainingLog:
@@ -57,11 +57,14 @@ class TrainingLog:
             self.board.scalar(
                 name.replace("val_", "val/") if name != "loss" else "train/loss", value, self.state.iteration
             )
-        self._picture("train/patch", *(self.state.output[key][0] for key in ("image", "label", "pred")))
+        self._draw_batch(self.state.output)
         self.board.save(self.state.epoch)
         logger.info(
             "Epoch %d: %s", self.state.epoch, ", ".join(f"{name} {value:.3f}" for name, value in scores.items())
         )
+
+    def _draw_batch(self, batch: dict[str, Tensor]) -> None:
+        self._picture("train/patch", *(batch[key][0] for key in ("image", "label", "pred")))
 
     def _validated(self, validator: ExamEvaluator) -> None:
         exam, number = validator.state.output, validator.state.iteration
@@ -87,3 +90,14 @@ class TrainingLog:
     def _abort(self, error: BaseException) -> None:
         self.bar.close()
         raise error
+
+
+class SliceTrainingLog(TrainingLog):
+    """Shows slices as the network gets them, in the place of overlays."""
+
+    def _draw_batch(self, batch: dict[str, Tensor]) -> None:
+        row = np.hstack(list(batch["image"][:SLICE_PICTURES, 0].cpu().numpy()))
+        self.board.picture("train/slices", (row.clip(0, 1) * 255).astype(np.uint8)[..., None], self.state.iteration)
+
+    def _validated(self, validator: ExamEvaluator) -> None:
+        pass

@@ -1,31 +1,29 @@
-"""Train the shipped weights, and measure the figures in their model cards.
+"""Train the shipped weights for exams, and measure the figures in their model cards.
 
-    python scripts/reproduce.py train BRATS RUNS    train both bundles; run it again to carry on after a stop
-    python scripts/reproduce.py ship RUNS           copy those weights into bundles/
-    python scripts/reproduce.py score BRATS         score the shipped weights, and rewrite the cards' results
+    python scripts/reproduce_exams.py train BRATS RUNS      train both bundles; run it again to carry on after a stop
+    python scripts/reproduce_exams.py ship RUNS BUNDLE...   copy those weights into bundles/
+    python scripts/reproduce_exams.py score BRATS           score the shipped weights, and rewrite the cards' results
 
 BRATS holds the exams that docs/brats-split.csv names.
 """
 
 from __future__ import annotations
 
-import re
-import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import fire
-from write_configs import BUNDLES, RECIPES, write_configs
+from publishing import DOCS, publish, ship, train_or_resume
+from templates.exams import RECIPES
 
 import brainbundles
-from brainbundles.catalog import FINGERPRINTS, WEIGHTS, find_bundle
 from brainbundles.data.labels import CLASSES, REGIONS
 from brainbundles.data.layouts import find_exams
 from brainbundles.data.splits import declared_split
-from brainbundles.files import write_json
 from brainbundles.reports.scores import Scores
 
-SPLIT = BUNDLES.parent / "docs" / "brats-split.csv"
+SPLIT = DOCS / "brats-split.csv"
 # Weights inflated from 2D have more to learn than weights that are fine-tuned.
 INFLATED_LEARNING_RATE = 0.003
 PAPER_DICE = dict(zip(CLASSES, (0.9979, 0.6287, 0.8216, 0.8364), strict=True))
@@ -33,21 +31,12 @@ PAPER_PIXEL_ACCURACY = 0.9923
 
 
 def train(brats: str, runs: str) -> None:
-    first = Path(runs, "sasnet_2d")
-    starts = {"sasnet_2d": {}, "sasnet": {"init": first, "learning_rate": INFLATED_LEARNING_RATE}}
-    for name, start in starts.items():
-        folder = Path(runs, name)
-        where = {"resume" if (folder / "config.json").exists() else "output_dir": folder}
-        brainbundles.train(name, brats, paper=False, split_file=SPLIT, **start, **where)
+    first = train_or_resume("sasnet_2d", brats, Path(runs, "sasnet_2d"), split_file=SPLIT).bundle
+    start = {"init": first, "learning_rate": INFLATED_LEARNING_RATE}
+    train_or_resume("sasnet", brats, Path(runs, "sasnet"), split_file=SPLIT, **start)
 
 
-def ship(runs: str) -> None:
-    for name in RECIPES:
-        for file in (WEIGHTS, FINGERPRINTS):
-            shutil.copyfile(find_bundle(Path(runs, name)) / file, BUNDLES / name / file)
-
-
-def flair_alone(name: str, brats: str, scratch: Path) -> Scores:
+def flair_alone(name: str, brats: str, scratch: Path) -> Any:
     exams = {exam.case: exam for exam in find_exams(brats)}
     for case, row in declared_split(list(exams), SPLIT).items():
         if row.split == "test":
@@ -89,16 +78,11 @@ def results(full: Scores, flair: Scores) -> str:
 def score(brats: str) -> None:
     for name in RECIPES:
         with tempfile.TemporaryDirectory() as scratch:
-            full = brainbundles.evaluate(name, brats, split_file=SPLIT, output_dir=Path(scratch, "scores"))
+            full: Any = brainbundles.evaluate(name, brats, split_file=SPLIT, output_dir=Path(scratch, "scores"))
             text = results(full, flair_alone(name, brats, Path(scratch)))
-        docs, dice = BUNDLES / name / "docs", full.summary["dice_mean"]
+        dice = full.summary["dice_mean"]
         figures = {"mean_dice": dice.mean, "low": dice.low, "high": dice.high}
-        headline = {key: round(value or 0, 4) for key, value in figures.items()}
-        write_json(docs / "headline.json", {"split": "test", "patients": dice.patients, **headline})
-        card = (docs / "README.md").read_text()
-        (docs / "README.md").write_text(re.sub(r"(?s)(?<=<!-- results -->\n).*(?=<!-- end -->)", f"{text}\n", card))
-        print(f"{name}\n{text}\n")
-    write_configs(BUNDLES)
+        publish(name, text, {"split": "test", "patients": dice.patients, **figures})
 
 
 if __name__ == "__main__":

@@ -1,0 +1,78 @@
+"""SAETCN, the paper's classification network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from brainbundles.errors import BundleError
+from brainbundles.networks.blocks import MaxPool, SAEBlock
+from brainbundles.networks.sasnet import PRIOR_LOGIT
+
+
+def _module(in_channels: int, width: int, depth: int, stride: int) -> nn.Sequential:
+    pool = [MaxPool(2, stride, stride)] if stride > 1 else []
+    return nn.Sequential(*pool, *(SAEBlock(2, width if block else in_channels, width) for block in range(depth)))
+
+
+class SAETCN(nn.Module):
+    """Self-Attention Enhanced Tumor Classification Network, section 3.2: a stem, four modules of SAE blocks, two
+    dense layers.
+
+    Args:
+        in_channels: one for a grey slice.
+        out_channels: one logit for each class.
+        stem: the channels of the 7x7 convolution.
+        widths: the channels of each module.
+        depths: the SAE blocks of each module.
+        strides: the max pooling before each module, which the paper does not state.
+        modules: how many of the modules to keep, as in the ablation of Table 10.
+        locate: also learn a map of the tumour, and pool the features under it beside the paper's plain average.
+    """
+
+    def __init__(
+        self,
+        in_channels: int = 1,
+        out_channels: int = 4,
+        stem: int = 64,
+        widths: Sequence[int] = (256, 512, 1024, 2048),
+        depths: Sequence[int] = (3, 4, 6, 3),
+        strides: Sequence[int] = (1, 2, 2, 2),
+        modules: int = 4,
+        locate: bool = False,
+    ) -> None:
+        super().__init__()
+        if not (len(widths) == len(depths) == len(strides) == 4 and 0 <= modules <= 4 and min(depths) > 0):
+            raise BundleError("SAETCN has four modules. Give four widths, depths and strides, and keep 0 to 4 modules.")
+        self.stem = nn.Sequential(  # (2)
+            nn.Conv2d(in_channels, stem, 7, stride=2, padding=3),
+            nn.ReLU(inplace=True),
+            nn.BatchNorm2d(stem),
+            MaxPool(2, 2, 2),
+        )
+        channels = [stem, *widths]
+        self.tri, self.quad, self.hexa, self.fusion = (
+            _module(channels[i], widths[i], depths[i], strides[i]) if i < modules else nn.Identity() for i in range(4)
+        )
+        width = channels[modules]
+        self.locator = nn.Linear(width, 1) if locate else None
+        if self.locator:
+            nn.init.constant_(self.locator.bias, PRIOR_LOGIT)
+        self.dense = nn.Sequential(
+            nn.Linear(2 * width if locate else width, widths[-1]), nn.ReLU(), nn.Linear(widths[-1], out_channels)
+        )
+
+    def classify_and_locate(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return the logits, and with `locate` the tumour's logit at each place of the last feature map."""
+        x = self.fusion(self.hexa(self.quad(self.tri(self.stem(x)))))  # (10) to (18)
+        places = x.permute(0, 2, 3, 1).flatten(1, 2)
+        if self.locator is None:
+            return self.dense(places.mean(1)), None
+        tumour = self.locator(places)
+        pooled = torch.cat([places.mean(1), (places * tumour.softmax(1)).sum(1)], dim=1)
+        return self.dense(pooled), tumour.reshape(-1, 1, x.shape[2], x.shape[3])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.classify_and_locate(x)[0]

@@ -1,0 +1,52 @@
+"""From a slice's file to the network's input."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from monai.transforms import Transform
+
+from brainbundles.data.framing import Frame
+from brainbundles.data.groups import Identity
+from brainbundles.errors import BundleError, unknown
+
+FRAMES = {"head": Frame.around_head, "whole": Frame.whole}
+# Lettering burnt into a dim scan can be many times as bright as any tissue.
+BRIGHTEST = 2.0
+
+
+class LoadSliced(Transform):
+    """Read `slice` into `picture`, unless that is given. With `with_truth`, demand a label and add `identity`."""
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        entry = data["slice"]
+        picture = data.get("picture") or entry.read(with_mask=data.get("with_mask", False))
+        if not data.get("with_truth"):
+            return data | {"picture": picture}
+        if picture.label is None:
+            raise BundleError(f"{entry.source}: no label. Put it in its class's folder, or give it one in a table.")
+        return data | {"picture": picture, "identity": Identity.of(entry, picture)}
+
+
+class FrameSliced(Transform):
+    """Cut `image`, shaped (1, size, size), and any `mask` out of `picture`, and keep the `frame` to undo that.
+
+    Args:
+        size: the side in pixels.
+        frame: "head" takes a square around the head, with its brightest tissue at 1. "whole" stretches the whole
+            picture over the square, and its grey levels over 0 to 1.
+    """
+
+    def __init__(self, size: int, frame: str = "head") -> None:
+        if frame not in FRAMES:
+            raise unknown("frame", frame, FRAMES)
+        self.size, self.frame = size, FRAMES[frame]
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        picture = data["picture"]
+        frame = self.frame(picture.pixels)
+        data = data | {"frame": frame, "image": frame.view(picture.pixels, self.size).clip(0, BRIGHTEST)[None]}
+        if picture.mask is not None and data.get("with_mask"):
+            data["mask"] = frame.cut(picture.mask.astype(np.float32), self.size)[None]
+        return data

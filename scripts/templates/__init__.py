@@ -1,0 +1,1 @@
+"""What `write_configs.py` makes each bundle's configs from."""

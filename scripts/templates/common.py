@@ -1,0 +1,138 @@
+"""What the configs of exam and slice bundles share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+VERSION = "0.1.0"
+Config = dict[str, Any]
+
+LOGGING = """[loggers]
+keys=root
+
+[handlers]
+keys=console
+
+[formatters]
+keys=plain
+
+[logger_root]
+level=WARNING
+handlers=console
+
+[handler_console]
+class=StreamHandler
+formatter=plain
+args=(sys.stderr,)
+
+[formatter_plain]
+format=%(message)s
+"""
+
+
+def ours(path: str, **arguments: Any) -> Config:
+    return {"_target_": f"brainbundles.{path}", **arguments}
+
+
+def compose(*transforms: Config) -> Config:
+    return {"_target_": "Compose", "transforms": list(transforms)}
+
+
+def refs(*names: str) -> Config:
+    return {name: f"@{name}" for name in names}
+
+
+SPLITTING = {
+    "split_file": None,
+    "use_folders": True,
+    "val_fraction": 0.1,
+    "test_fraction": 0.1,
+    "fold": None,
+    "folds": 5,
+}
+WORKERS = "$0 if str(@device) == 'cpu' else 8"
+OPTIMISER = {
+    "optimizer": ours("engines.muon.Muon", params="$@network.parameters()", lr="@learning_rate", weight_decay=0.05),
+    "lr_scheduler": ours("engines.trainer.trapezoid_schedule", steps="@steps_per_epoch", **refs("optimizer", "epochs")),
+}
+RUN_TRAINING = {
+    "run": ["$@train#trainer.run()"],
+    "finalize": ["$print(@test_scores or 'There is no test split to score.')", "$@run_folder.close()"],
+}
+SHOW_SCORES = ["$@report.show()", "$@report.raise_failures()"]
+# SAS-Net and SAETCN come from one paper.
+PAPER_TRAINING = {
+    "learning_rate": 0.0001,
+    "optimizer": {"_target_": "torch.optim.Adam", "params": "$@network.parameters()", "lr": "@learning_rate"},
+    "lr_scheduler": None,
+    "frozen_norms": 0.0,
+    "use_folders": False,
+    "val_fraction": 0.0,
+    "test_fraction": 0.2,
+}
+
+
+def start(name: str, runtime: str) -> Config:
+    """The ids that say where and how the config `name` runs."""
+    return {
+        "imports": ["$import brainbundles.engines.startup as startup"],
+        "initialize": [f"$startup.start('{name}')", "$monai.utils.set_determinism(@seed)"],
+        "bundle_root": ".",
+        "dataset_dir": None,
+        "output_dir": None,
+        "device": ours("engines.hardware.pick_device"),
+        "precision": "auto",
+        "runtime": runtime,
+        "seed": 0,
+    }
+
+
+def prediction(evaluator: str, report: str, **report_arguments: Any) -> Config:
+    """The ids that run a `network` over a `dataloader`."""
+    return {
+        "report": ours(report, bundle="@bundle_root", **refs("dataset_dir", "output_dir", "seed"), **report_arguments),
+        "handlers": ["@report"],
+        "evaluator": ours(
+            evaluator,
+            val_data_loader="@dataloader",
+            val_handlers="@handlers",
+            **refs("device", "network", "inferer", "postprocessing"),
+        ),
+        "run": ["$@evaluator.run()"],
+        "finalize": ["$@report.raise_failures()"],
+    }
+
+
+def tensor_format(kind: str, form: str, channels: list[str], shape: list[Any]) -> Config:
+    return {
+        "type": kind,
+        "format": form,
+        "modality": "MR",
+        "num_channels": len(channels),
+        "spatial_shape": shape,
+        "dtype": "float32",
+        "value_range": [],
+        "is_patch_data": False,
+        "channel_def": {str(index): name for index, name in enumerate(channels)},
+    }
+
+
+def metadata(task: str, description: str, data_source: str, image: Config, pred: Config) -> Config:
+    return {
+        "schema": "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json",
+        "name": None,
+        "version": VERSION,
+        "changelog": {VERSION: "first release"},
+        "monai_version": "1.6.2",
+        "pytorch_version": "2.13.0",
+        "numpy_version": "2.4.6",
+        "required_packages_version": {"brainbundles": VERSION},
+        "task": task,
+        "description": description,
+        "authors": "The brainbundles developers",
+        "copyright": "Copyright (c) The brainbundles developers",
+        "data_source": data_source,
+        "intended_use": "Research. Not a medical device.",
+        "eval_metrics": {},
+        "network_data_format": {"inputs": {"image": image}, "outputs": {"pred": pred}},
+    }

@@ -1,0 +1,233 @@
+"""The configs of the bundles that segment exams."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from brainbundles.data.labels import REGIONS, SEQUENCES
+from templates import common
+from templates.common import SPLITTING, Config, compose, ours, refs
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What sets one exam bundle apart."""
+
+    task: str
+    spatial_dims: int
+    widths: list[int]
+    slice_axes: list[int]
+    training: Config
+    cleaning: Config
+    paper: Config
+
+
+RECIPES = {
+    "sasnet": Recipe(
+        task="glioma segmentation of a four-sequence exam, in 3D",
+        spatial_dims=3,
+        widths=[48, 64, 96, 128, 128],
+        slice_axes=[],
+        training={
+            "epochs": 32,
+            "val_interval": 4,
+            "frozen_norms": 0.8,
+            "patch_size": [56, 56, 56],
+            "batch_size": 5,
+            "learning_rate": "$0.001 if @init else 0.005",
+        },
+        cleaning={"min_ml": [0.1, 0.05, 0.05], "min_confidence": 0.9},
+        paper={"patch_size": [96, 96, 96], "batch_size": 2},
+    ),
+    "sasnet_2d": Recipe(
+        task="glioma segmentation of a four-sequence exam, slice by slice",
+        spatial_dims=2,
+        widths=[48, 64, 96, 128, 128],
+        slice_axes=[0, 1, 2],
+        training={
+            "epochs": 32,
+            "val_interval": 16,
+            "patch_size": [96, 96],
+            "batch_size": 16,
+            "learning_rate": "$0.001 if @init else 0.007",
+            "frozen_norms": 0.3,
+        },
+        cleaning={"min_ml": [0.1, 0.05, 0.05], "min_confidence": 0.9},
+        paper={"patch_size": [224, 224], "batch_size": 8, "slice_axes": [0], "spacing": [1.0, 1.0714, 1.0714]},
+    ),
+}
+
+
+def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
+    """The ids that every config has: where to run, and the way from files to logits."""
+    return {
+        **common.start(name, runtime),
+        "allow_missing": False,
+        "spacing": [1.0, 1.0, 1.0],
+        "normalization": "robust",
+        "widths": recipe.widths,
+        "stride": 2,
+        "slice_axes": recipe.slice_axes,
+        "network_def": ours(
+            "networks.sasnet.SASNet",
+            spatial_dims=recipe.spatial_dims,
+            in_channels=len(SEQUENCES),
+            out_channels=len(REGIONS),
+            **refs("widths", "stride"),
+        ),
+        "preprocessing": compose(
+            ours("transforms.prepare.LoadExamd", **refs("allow_missing")),
+            ours("transforms.crop.CropBraind"),
+            ours("transforms.prepare.NormalizeExamd", mode="@normalization"),
+            ours("transforms.prepare.ResampleExamd", **refs("spacing")),
+        ),
+        "inferer": ours("engines.inferer.ExamInferer", **refs("slice_axes", "runtime", "precision")),
+    }
+
+
+def prediction(recipe: Recipe, report: str, restore: Config, **report_arguments: Any) -> Config:
+    """The ids that inference and evaluation share, given their `dataset`."""
+    return {
+        "network": ours("engines.weights.load_weights", network="@network_def", bundle="@bundle_root"),
+        "postprocessing": compose(
+            ours("transforms.postprocess.RegionsToLabelsd"),
+            ours("transforms.postprocess.DropSpecksd", **recipe.cleaning),
+            ours("transforms.postprocess.RestoreGridd", **restore),
+        ),
+        "workers": 1,
+        "dataloader": ours("engines.loading.ExamLoader", **refs("dataset", "workers")),
+        **common.prediction("engines.evaluator.ExamEvaluator", report, **report_arguments),
+    }
+
+
+def inference(recipe: Recipe) -> Config:
+    exams = ours("engines.loading.list_exams", **refs("dataset_dir"))
+    restore = {"scheme": "@output_scheme", "probabilities": "@save_probabilities"}
+    return {
+        **shared("inference.json", recipe),
+        "output_scheme": "brats2023",
+        "save_probabilities": False,
+        "dataset": ours("engines.loading.ExamDataset", data=exams, transform="@preprocessing"),
+        **prediction(recipe, "reports.predictions.PredictionWriter", restore),
+    }
+
+
+def evaluate(recipe: Recipe) -> Config:
+    exams = ours("engines.unseen.list_labelled", **refs("dataset_dir", "split_file", "split", "label_scheme"))
+    seen = ours("engines.unseen.MarkSeend", bundle="@bundle_root", **refs("split"))
+    return {
+        **shared("evaluate.json", recipe),
+        "split_file": None,
+        "split": None,
+        "label_scheme": None,
+        "dataset": ours("engines.loading.ExamDataset", data=exams, transform=["@preprocessing", seen]),
+        **prediction(recipe, "reports.evaluation.ScoreWriter", {}, **refs("split", "split_file")),
+        "finalize": common.SHOW_SCORES,
+    }
+
+
+def train(recipe: Recipe) -> Config:
+    load, regions = ours("engines.training_set.LoadPreparedd"), ours("transforms.targets.LabelsToRegionsd")
+    augmentations = ("Unenhanced", "Misalignd", "ThickSlicesd", "CoilBiasd", "Contrastd", "DropSequencesd")
+    tensors = {
+        "_target_": "EnsureTyped",
+        "keys": ["image", "label"],
+        "dtype": ["$torch.float32", "$torch.uint8"],
+        "track_meta": False,
+    }
+    return {
+        **shared("train.json", recipe, runtime="torch"),
+        "init": None,
+        "resume": None,
+        "label_scheme": None,
+        **SPLITTING,
+        **recipe.training,
+        "steps_per_epoch": 250,
+        "workers": common.WORKERS,
+        "network": ours("engines.weights.starting_weights", network="@network_def", **refs("init")),
+        "loss": ours("engines.loss.DiceBCELoss"),
+        **common.OPTIMISER,
+        "patches": ours("transforms.patches.RandPatchd", size="@patch_size", axes="@slice_axes"),
+        "augmentation": compose(*(ours(f"transforms.augment.Rand{name}") for name in augmentations)),
+        "run_folder": "$startup.open_run()",
+        "exams": ours(
+            "engines.training_set.TrainingSet",
+            _requires_="@network",
+            run="@run_folder",
+            parent="@init",
+            **refs("dataset_dir", "preprocessing", "label_scheme", "seed", *SPLITTING),
+        ),
+        "checkpoints": ours(
+            "engines.checkpoints.Checkpoints",
+            run="@run_folder",
+            seen="$@exams.seen",
+            validator="@validate#evaluator",
+            interval="@val_interval",
+        ),
+        "train": {
+            "dataset": ours(
+                "engines.sampling.PatchDataset",
+                data="$@exams.train",
+                transform=[load, "@patches", "@augmentation", regions],
+                **refs("seed"),
+            ),
+            "dataloader": ours(
+                "engines.sampling.PatchLoader", dataset="@train#dataset", **refs("batch_size", "workers")
+            ),
+            "inferer": {"_target_": "SimpleInferer"},
+            "handlers": ["@checkpoints", ours("reports.training.TrainingLog", **refs("checkpoints"))],
+            "trainer": ours(
+                "engines.trainer.PatchTrainer",
+                max_epochs="@epochs",
+                epoch_length="@steps_per_epoch",
+                train_data_loader="@train#dataloader",
+                loss_function="@loss",
+                inferer="@train#inferer",
+                train_handlers="@train#handlers",
+                **refs("device", "network", "optimizer", "lr_scheduler", "precision", "frozen_norms"),
+            ),
+        },
+        "validate": {
+            "dataset": {"_target_": "Dataset", "data": "$@exams.val", "transform": [load, tensors, regions]},
+            "dataloader": ours("engines.loading.ExamLoader", dataset="@validate#dataset"),
+            "key_metric": {"dice_mean": ours("engines.validation.RegionDice")},
+            "evaluator": ours(
+                "engines.evaluator.ExamEvaluator",
+                val_data_loader="@validate#dataloader",
+                key_val_metric="@validate#key_metric",
+                **refs("device", "network", "inferer"),
+            ),
+        },
+        "test_scores": ours(
+            "api.score_test_split",
+            run="@run_folder",
+            **refs("exams", "device", "precision", "label_scheme", "allow_missing"),
+        ),
+        **common.RUN_TRAINING,
+    }
+
+
+def paper(recipe: Recipe) -> Config:
+    return {
+        "widths": [64, 128, 256, 512, 1024],
+        "stride": 1,
+        "normalization": "minmax",
+        **recipe.paper,
+        "patches#warp_prob": 0.0,
+        "patches#flip_prob": 0.0,
+        "augmentation": compose(),
+        "loss": {"_target_": "torch.nn.BCEWithLogitsLoss"},
+        **common.PAPER_TRAINING,
+    }
+
+
+def metadata(recipe: Recipe) -> Config:
+    shape = ["8*n"] * recipe.spatial_dims
+    return common.metadata(
+        task=recipe.task,
+        description="SAS-Net: whole tumour, tumour core and enhancing tumour from T1, T1c, T2 and FLAIR.",
+        data_source="BraTS 2018, 2019, 2021 and 2023 Africa",
+        image=common.tensor_format("image", "magnitude", list(SEQUENCES), shape),
+        pred=common.tensor_format("image", "segmentation", list(REGIONS), shape),
+    )

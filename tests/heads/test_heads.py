@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from brainbundles.heads.calibration import fit_temperature, probabilities
+from brainbundles.heads.familiarity import Familiarity
+
+
+@pytest.mark.parametrize("temperature", [0.5, 1, 3])
+def test_the_true_temperature_is_recovered_from_partly_partial_labels(temperature):
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 2, (6000, 4))
+    fitting = random.multinomial(1, probabilities(logits)).astype(bool)
+    fitting[:2000, 1:] = fitting[:2000, 1:].any(1, keepdims=True)
+    assert fit_temperature(logits * temperature, fitting) == pytest.approx(temperature, rel=0.06)
+
+
+def test_a_few_right_answers_do_not_make_a_model_certain():
+    assert fit_temperature(2 * np.eye(4), np.eye(4, dtype=bool)) > 0.7
+
+
+def test_new_scans_stay_familiar_and_other_pictures_do_not():
+    random = np.random.default_rng(0)
+    mixing = random.normal(size=(8, 30))
+
+    def scans(count):
+        return random.normal(size=(count, 8)) @ mixing + random.normal(0, 0.3, (count, 30))
+
+    head = Familiarity.fit(scans(1000), random.normal(0, 2, (500, 30)), scans(300))
+    assert np.mean([head.oddness(row) > head.limit for row in scans(1000)]) < 0.02
+    assert all(head.oddness(row) > head.limit for row in random.uniform(-4, 4, (200, 30)))

@@ -19,10 +19,10 @@ def write_configs(bundles: Path) -> None:
     for template in (exams, slices):
         for name, recipe in template.RECIPES.items():
             folder, published = bundles / name / "configs", BUNDLES / name / "docs" / "headline.json"
-            for make in (template.train, template.evaluate, template.inference, template.paper):
-                write_json(folder / f"{make.__name__}.json", make(recipe))
-            scores = read_json(published) if published.exists() else {}
-            write_json(folder / "metadata.json", template.metadata(recipe) | {"name": name, "eval_metrics": scores})
+            configs = template.configs(recipe)
+            configs["metadata"] |= {"name": name, "eval_metrics": read_json(published) if published.exists() else {}}
+            for stem, config in configs.items():
+                write_json(folder / f"{stem}.json", config)
             (folder / "logging.conf").write_text(LOGGING)
 
 

@@ -1,16 +1,30 @@
 import pytest
+from platformdirs import user_cache_path
 
 import brainbundles
 from brainbundles.data.phantoms import make_phantom, write_phantoms
 from brainbundles.data.slice_phantoms import write_slice_phantoms
+from brainbundles.networks.resnet import imagenet_weights
 from tests.support import SMALL, TINY
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        downloads = list(user_cache_path("brainbundles").glob("*.safetensors"))
+        patch.setenv("XDG_CACHE_HOME", str(cache := tmp_path_factory.mktemp("cache")))
+        (cache / "brainbundles").mkdir()
+        for path in downloads:
+            (cache / "brainbundles" / path.name).symlink_to(path)
         yield
+
+
+@pytest.fixture(scope="session")
+def imagenet(private_cache):
+    try:
+        return imagenet_weights()
+    except brainbundles.BundleError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(autouse=True)

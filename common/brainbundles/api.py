@@ -6,11 +6,11 @@ import contextlib
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from brainbundles.catalog import find_bundle
+from brainbundles.catalog import METADATA, find_bundle, find_overlay
 from brainbundles.data.tree import existing
 from brainbundles.errors import BundleError, find_bundle_error, unknown
 from brainbundles.files import new_folder, read_json
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from brainbundles.engines.training_set import TrainingSet
     from brainbundles.reports.class_scores import ClassScores
     from brainbundles.reports.scores import Scores
+    from brainbundles.reports.survival import Survival
 
 PathLike = str | Path
 
@@ -87,12 +88,41 @@ def evaluate(bundle: PathLike, dataset_dir: PathLike, **overrides: Any) -> Score
         return parser.get_parsed_content("report").scores
 
 
-def train(bundle: PathLike, dataset_dir: PathLike | None = None, *, paper: bool = False, **overrides: Any) -> Training:
-    """Train a new bundle by `bundle`'s recipe, or by its paper's. Without `dataset_dir`, train briefly on phantoms."""
-    configs = ["train.json", "paper.json"] if paper else ["train.json"]
+def train(
+    bundle: PathLike,
+    dataset_dir: PathLike | None = None,
+    *,
+    paper: bool = False,
+    overlay: str | None = None,
+    **overrides: Any,
+) -> Training:
+    """Train a new bundle by `bundle`'s recipe, its paper's or another `overlay`. Without data, train on phantoms."""
+    configs = ["train.json", *["paper.json"] * paper, *([find_overlay(bundle, overlay)] if overlay else [])]
     with _workflow(bundle, configs, overrides | {"dataset_dir": dataset_dir}) as parser:
         run, checkpoints, test = map(parser.get_parsed_content, ("run_folder", "checkpoints", "test_scores"))
         return Training(run.path, run.bundle, checkpoints.history, test)
+
+
+def cross_validate(
+    bundle: PathLike, dataset_dir: PathLike, output_dir: PathLike | None = None, folds: int = 5, **overrides: Any
+) -> Scores | ClassScores:
+    """Train on each fold in turn, and pool the scores of the held-out parts. The same call carries on after a stop."""
+    name = read_json(find_bundle(bundle) / METADATA)["name"]
+    folder = new_folder(Path("runs", name), "folds-") if output_dir is None else Path(output_dir).expanduser()
+    # A fold that chose its checkpoint would flatter it, so each keeps its last one.
+    settings = {"test_fraction": 0.0, **overrides, "folds": checked_value("folds", folds, 5), "val_interval": 10**9}
+    cases = []
+    for fold in range(folds):
+        run = folder / f"fold_{fold}"
+        where = {"resume" if (run / "config.json").exists() else "output_dir": run}
+        train(bundle, dataset_dir, **settings | where | {"fold": fold})
+        used = read_json(run / "config.json")
+        shared = {key: used[key] for key in ("grouping", "label_scheme", "allow_missing") if key in used}
+        scores = evaluate(run, dataset_dir, split_file=run / "split.csv", split="val", output_dir=run / "val", **shared)
+        cases += scores.cases
+    pooled = replace(scores, cases=cases, split=scores.split.replace("val", f"{folds} folds, pooled", 1))
+    pooled.write(folder)
+    return pooled
 
 
 def score_test_split(run: RunFolder, exams: TrainingSet | SliceSet, **settings: Any) -> Scores | ClassScores | None:
@@ -137,6 +167,29 @@ def audit(
     folder = new_folder(Path("runs", "audit")) if output_dir is None else Path(output_dir).expanduser()
     given, known = (None if path is None else existing(path) for path in (split_file, reference))
     return audit_slices(existing(dataset_dir), folder, given, known, **draw)
+
+
+def survival(
+    masks: PathLike,
+    table: PathLike,
+    output_dir: PathLike | None = None,
+    *,
+    model: PathLike | None = None,
+    label_scheme: str | None = None,
+    folds: int = 5,
+    seed: int = 0,
+) -> Survival:
+    """Fit and cross-validate a survival model on masks and a table of ages and outcomes, or apply a stored `model`."""
+    from brainbundles.reports.survival import MODEL, model_survival
+
+    show_messages()
+    if checked_value("folds", folds, 5) < 2:
+        raise BundleError("--folds must be 2 or more.")
+    folder = new_folder(Path("runs", "survival")) if output_dir is None else Path(output_dir).expanduser()
+    stored = None if model is None else existing(model)
+    stored = stored / MODEL if stored and stored.is_dir() else stored
+    paths = existing(masks), existing(table), folder, stored
+    return model_survival(*paths, label_scheme, folds, checked_value("seed", seed, 0))
 
 
 def demo(output_dir: PathLike = "runs/demo", bundle: PathLike = "sasnet") -> tuple[dict[str, Any], Scores]:

@@ -13,6 +13,7 @@ _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the bundles inside the package. A checkout has them at its root.
 SHIPPED = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parents[1] / "bundles"
 METADATA = Path("configs", "metadata.json")
+CONFIGS = ("train.json", "evaluate.json", "inference.json")
 WEIGHTS = Path("models", "model.pt")
 FINGERPRINTS = Path("models", "fingerprints.json")
 HEAD = Path("models", "head.pt")
@@ -41,6 +42,14 @@ def find_bundle(bundle: str | Path) -> Path:
             f"{folder}: no bundle here ({METADATA} is missing). Give a bundle or a finished training run."
         )
     raise unknown("bundle", bundle, names)
+
+
+def find_overlay(bundle: str | Path, name: str) -> str:
+    """Return the file name of one of a bundle's overlays on `train.json`."""
+    files = {path.name for path in (find_bundle(bundle) / "configs").glob("*.json")} - {*CONFIGS, METADATA.name}
+    if (file := f"{str(name).removesuffix('.json')}.json") not in files:
+        raise unknown("overlay", name, (each.removesuffix(".json") for each in files))
+    return file
 
 
 def list_bundles() -> list[dict[str, Any]]:

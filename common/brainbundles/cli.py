@@ -19,8 +19,8 @@ from brainbundles.errors import BundleError, raise_failures, unknown
 from brainbundles.imports import hidden
 from brainbundles.settings import PATHS
 
-SWITCHES = ("--allow_missing", "--save_probabilities", "--save_gradcam", "--paper")
-TEXT = {*PATHS, "init", "input", "bundle", "predicted", "truth"}
+SWITCHES = ("--allow_missing", "--save_probabilities", "--save_gradcam", "--paper", "--stacks", "--crf")
+TEXT = {*PATHS, "init", "input", "bundle", "predicted", "truth", "masks", "table", "model"}
 HEADLINES = {
     "mean_dice": "    mean Dice {:.3f} {} on {patients} unseen patients, {split} split",
     "accuracy": "    accuracy {:.3f} {} on {slices} slices in {groups} unseen groups, {split} split",
@@ -72,14 +72,21 @@ def predict(input: str, bundle: str = "sasnet", output_dir: str | None = None, *
 def train(bundle: str, dataset_dir: str | None = None, **overrides: Any) -> None:
     """Train a new bundle on labelled exams or slices.
 
-    --init pretrained fine-tunes the bundle's weights. --resume RUN carries on a run. --paper takes the paper's recipe.
+    --init pretrained fine-tunes the bundle's weights. --resume RUN carries on a run. --paper takes the paper's recipe,
+    and --overlay NAME another of the bundle's. --fold all cross-validates.
     --output_dir, --split_file, --fold, --epochs, --label_scheme and any other flag override an id of train.json.
 
     Args:
         bundle: the bundle whose recipe to follow.
         dataset_dir: exams with masks, or slices in class folders or in a table. Without it, a short run on phantoms.
     """
-    if test := api.train(bundle, dataset_dir, **overrides).test:
+    if overrides.get("fold") != "all":
+        test = api.train(bundle, dataset_dir, **overrides).test
+    elif dataset_dir is None:
+        raise BundleError("--fold all needs data. Pass --dataset_dir.")
+    else:
+        test = api.cross_validate(bundle, dataset_dir, **overrides)
+    if test:
         print(test)
         raise_failures(test.cases)
 
@@ -148,6 +155,31 @@ def audit(
         sys.exit(1)
 
 
+def survival(
+    masks: str,
+    table: str,
+    output_dir: str | None = None,
+    model: str | None = None,
+    label_scheme: str | None = None,
+    folds: int = 5,
+    seed: int = 0,
+) -> None:
+    """Predict survival from tumour masks and age, cross-validated beside age alone.
+
+    Args:
+        masks: a folder of masks, or a dataset as downloaded.
+        table: a CSV of patients, ages and days, as BraTS gives it.
+        output_dir: where the predictions, the scores and the model go. The default is a new folder below runs/.
+        model: an earlier run's model.json, to apply to these patients. The table then needs only their ages.
+        label_scheme: what the masks' values mean, if their names do not say.
+        folds: the parts of the cross-validation.
+        seed: decides those parts.
+    """
+    result = api.survival(masks, table, output_dir, model=model, label_scheme=label_scheme, folds=folds, seed=seed)
+    print(result)
+    raise_failures(result.cases)
+
+
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo,
     "list": list_bundles,
@@ -156,6 +188,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "evaluate": evaluate,
     "score": score,
     "audit": audit,
+    "survival": survival,
 }
 
 

@@ -68,13 +68,14 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
         "normalization": "robust",
         "widths": recipe.widths,
         "stride": 2,
+        "crf": False,
         "slice_axes": recipe.slice_axes,
         "network_def": ours(
             "networks.sasnet.SASNet",
             spatial_dims=recipe.spatial_dims,
             in_channels=len(SEQUENCES),
             out_channels=len(REGIONS),
-            **refs("widths", "stride"),
+            **refs("widths", "stride", "crf"),
         ),
         "preprocessing": compose(
             ours("transforms.prepare.LoadExamd", **refs("allow_missing")),
@@ -231,3 +232,7 @@ def metadata(recipe: Recipe) -> Config:
         image=common.tensor_format("image", "magnitude", list(SEQUENCES), shape),
         pred=common.tensor_format("image", "segmentation", list(REGIONS), shape),
     )
+
+
+def configs(recipe: Recipe) -> dict[str, Config]:
+    return {make.__name__: make(recipe) for make in (train, evaluate, inference, paper, metadata)}

@@ -2,78 +2,45 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
-from brainbundles.data.classes import HEALTHY, TUMOURS
 from templates import common
 from templates.common import SPLITTING, Config, compose, ours, refs
+from templates.slice_recipes import RECIPES, Recipe, framing
 
-CLASSES = sorted((*TUMOURS, HEALTHY))
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What sets one slice bundle apart. `shape` holds the network's arguments, which become settings."""
-
-    description: str
-    network: str
-    size: int
-    shape: Config
-    training: Config
-    paper: Config
-
-
-RECIPES = {
-    "saetcn": Recipe(
-        description="SAETCN: glioma, meningioma, pituitary tumour or none, from one slice.",
-        network="networks.saetcn.SAETCN",
-        size=160,
-        shape={
-            "stem": 16,
-            "widths": [64, 128, 128, 128],
-            "depths": [2, 2, 2, 1],
-            "strides": [2, 2, 1, 1],
-            "modules": 4,
-            "locate": True,
-        },
-        training={"epochs": 40, "val_interval": 4, "learning_rate": "$0.001 if @init else 0.005"},
-        paper={
-            "size": 224,
-            "stem": 64,
-            "widths": [256, 512, 1024, 2048],
-            "depths": [3, 4, 6, 3],
-            "strides": [1, 2, 2, 2],
-            "locate": False,
-            **common.PAPER_TRAINING,
-        },
-    ),
-}
+__all__ = ["RECIPES", "configs"]
 
 
 def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
-    """The ids that every config has: where to run, and the way from files to logits."""
+    """The ids that every config has: where to run, and the way from files to an answer."""
     return {
         **common.start(name, runtime),
-        "classes": CLASSES,
-        "size": recipe.size,
+        "classes": recipe.classes,
+        "omit": [],
         "frame": "head",
         "mirror": True,
+        "in_channels": 1,
+        "framing": framing(),
+        "features": compose(),
+        "masking": compose(),
+        "heads": {},
+        "head": "softmax",
+        **recipe.pipeline,
         **recipe.shape,
-        "network_def": ours(recipe.network, in_channels=1, out_channels="$len(@classes)", **refs(*recipe.shape)),
-        "preprocessing": compose(
-            ours("transforms.slices.LoadSliced"), ours("transforms.slices.FrameSliced", **refs("size", "frame"))
-        ),
-        "inferer": ours("engines.inferer.ClassInferer", **refs("mirror", "runtime", "precision")),
+        "network_def": ours(recipe.network, out_channels="$len(@classes)", **refs("in_channels", *recipe.shape)),
+        "preprocessing": {"_target_": "Compose", "transforms": ["@framing", "@features"]},
+        "inferer": ours("engines.inferer.ClassInferer", locate=recipe.masks, **refs("mirror", "runtime", "precision")),
     }
 
 
-def prediction(slices: Config, report: str, **report_arguments: Any) -> Config:
+def prediction(recipe: Recipe, slices: Config, report: str, **report_arguments: Any) -> Config:
     """The ids that inference and evaluation share."""
+    classify = ours("engines.head.Classifyd", bundle="@bundle_root", **refs("classes", "heads", "head"))
+    paste = [ours("transforms.slice_masks.PasteMaskd")] if recipe.masks else []
     return {
         "dataset": ours("engines.loading.ExamDataset", data=slices, transform="@preprocessing"),
         "network": ours("engines.weights.load_classifier", network="@network_def", bundle="@bundle_root"),
-        "postprocessing": compose(ours("engines.head.Classifyd", bundle="@bundle_root", **refs("classes"))),
+        "postprocessing": {"_target_": "Compose", "transforms": ["@masking", classify, *paste]},
         "batch_size": 32,
         "workers": 2,
         "dataloader": ours("engines.batches.BatchLoader", **refs("dataset", "batch_size", "workers")),
@@ -83,36 +50,41 @@ def prediction(slices: Config, report: str, **report_arguments: Any) -> Config:
 
 def inference(recipe: Recipe) -> Config:
     slices = ours("engines.batches.list_slices", **refs("dataset_dir"))
+    stacks = refs("stacks") if recipe.masks else {}
     return {
         **shared("inference.json", recipe),
         "save_gradcam": False,
-        **prediction(slices, "reports.labels.LabelWriter", gradcam="@save_gradcam"),
+        **({"stacks": False} if recipe.masks else {}),
+        **prediction(recipe, slices, "reports.labels.LabelWriter", gradcam="@save_gradcam", **stacks),
     }
 
 
 def evaluate(recipe: Recipe) -> Config:
-    slices = ours("engines.unseen_slices.list_labelled", **refs("dataset_dir", "split_file", "split"))
+    slices = ours(
+        "engines.unseen_slices.list_labelled", masks=recipe.masks, **refs("dataset_dir", "split_file", "split", "omit")
+    )
     choices = {"split_file": None, "split": None, "reference": None, "grouping": True}
     return {
         **shared("evaluate.json", recipe),
         **choices,
-        **prediction(slices, "reports.class_evaluation.ClassScoreWriter", **refs("preprocessing", *choices)),
+        **prediction(recipe, slices, "reports.class_evaluation.ClassScoreWriter", **refs("preprocessing", *choices)),
         "finalize": common.SHOW_SCORES,
     }
 
 
 def train(recipe: Recipe) -> Config:
-    choices = {"reference": None, "grouping": True, **SPLITTING}
+    choices = {"reference": None, "grouping": True, "binary": False, **SPLITTING}
     augmentations = ("Posed", "Windowd", "Shadingd", "Sharpnessd", "Graind")
     return {
         **shared("train.json", recipe, runtime="torch"),
         "init": None,
         "resume": None,
         **choices,
-        **recipe.training,
         "steps_per_epoch": 400,
         "batch_size": 32,
+        "learning_rate": "$0.001 if @init else 0.005",
         "frozen_norms": 0.0,
+        "mixup": 0.0,
         "workers": common.WORKERS,
         "run_folder": "$startup.open_run()",
         "slices": ours(
@@ -120,7 +92,7 @@ def train(recipe: Recipe) -> Config:
             _requires_="@network_def",
             run="@run_folder",
             parent="@init",
-            **refs("dataset_dir", "preprocessing", "seed", *choices),
+            **refs("dataset_dir", "framing", "omit", "seed", *choices),
         ),
         "network": ours(
             "engines.weights.starting_classifier", network="@network_def", classes="$@slices.classes", **refs("init")
@@ -129,20 +101,24 @@ def train(recipe: Recipe) -> Config:
         "locating_loss": ours("engines.loss.LocatingLoss"),
         **common.OPTIMISER,
         "augmentation": compose(*(ours(f"transforms.slice_augment.Rand{name}") for name in augmentations)),
-        "head": ours("engines.head.HeadFitter", **refs("slices", "network", "inferer", "preprocessing")),
+        **recipe.training,
+        "head_fitter": ours(
+            "engines.head.HeadFitter",
+            **refs("slices", "network", "inferer", "framing", "features", "masking", "heads", "head"),
+        ),
         "checkpoints": ours(
             "engines.checkpoints.Checkpoints",
             run="@run_folder",
             seen="$@slices.seen",
             validator="@validate#evaluator",
             interval="@val_interval",
-            heads=["@head"],
+            heads=["@head_fitter"],
         ),
         "train": {
             "dataset": ours(
                 "engines.sampling.PatchDataset",
                 data="$@slices.draws",
-                transform=[ours("transforms.slice_augment.TrainingSliced"), "@augmentation"],
+                transform=[ours("transforms.slice_augment.TrainingSliced"), "@augmentation", "@features"],
                 **refs("seed"),
             ),
             "dataloader": ours(
@@ -158,11 +134,12 @@ def train(recipe: Recipe) -> Config:
                 loss_function="@loss",
                 inferer="@train#inferer",
                 train_handlers="@train#handlers",
-                **refs("device", "network", "optimizer", "lr_scheduler", "precision", "frozen_norms", "locating_loss"),
+                **refs("device", "network", "optimizer", "lr_scheduler", "precision", "frozen_norms"),
+                **refs("locating_loss", "mixup"),
             ),
         },
         "validate": {
-            "dataset": {"_target_": "Dataset", "data": "$@slices.val"},
+            "dataset": {"_target_": "Dataset", "data": "$@slices.val", "transform": "@features"},
             "dataloader": ours("engines.batches.BatchLoader", dataset="@validate#dataset", **refs("batch_size")),
             "key_metric": {"log_likelihood": ours("engines.validation.ClassFit")},
             "evaluator": ours(
@@ -179,16 +156,17 @@ def train(recipe: Recipe) -> Config:
     }
 
 
-def paper(recipe: Recipe) -> Config:
-    plain = {"frame": "whole", "mirror": False, "augmentation": compose(), "loss#smoothing": 0.0, "grouping": False}
-    return plain | recipe.paper
-
-
 def metadata(recipe: Recipe) -> Config:
     return common.metadata(
-        task="tumour type, or none, from one slice",
+        task=recipe.task,
         description=recipe.description,
-        data_source="Figshare, Kaggle, SARTAJ and Br35H, and slices cut from BraTS",
-        image=common.tensor_format("image", "magnitude", ["slice"], [recipe.size] * 2),
-        pred=common.tensor_format("probabilities", "classes", CLASSES, []),
+        data_source=recipe.data_source,
+        image=common.tensor_format(
+            "image", "magnitude", recipe.channels, [(recipe.pipeline | recipe.shape)["size"]] * 2
+        ),
+        pred=common.tensor_format("probabilities", "classes", recipe.classes, []),
     )
+
+
+def configs(recipe: Recipe) -> dict[str, Config]:
+    return {make.__name__: make(recipe) for make in (train, evaluate, inference, metadata)} | recipe.overlays

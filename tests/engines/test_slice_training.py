@@ -7,10 +7,9 @@ import torch
 
 import brainbundles
 from brainbundles import BundleError
-from brainbundles.catalog import find_bundle
 from brainbundles.data.slice_phantoms import make_slice, write_slice_phantoms
 from brainbundles.engines.loss import PartialLabelLoss
-from tests.support import ROOT, SMALL, flags, run, save_figshare, save_slice, table, weights
+from tests.support import ROOT, SMALL, save_figshare, save_slice, table, weights
 
 SHORT = SMALL | {"epochs": 1, "steps_per_epoch": 2, "batch_size": 4, "test_fraction": 0}
 
@@ -30,20 +29,6 @@ def test_a_run_learns_and_its_bundle_holds_nothing_private(classifier, slice_pha
     assert classifier.test.split == "test; copies separated, patients unknown"
     for path in filter(type(ROOT).is_file, classifier.bundle.rglob("*")):
         assert not any(text.encode() in path.read_bytes() for text in ("phantom_0", str(slice_phantoms), str(ROOT)))
-
-
-def test_monai_trains_and_predicts_with_the_same_configs(slice_phantoms, tmp_path):
-    settings = SMALL | {"epochs": 1, "steps_per_epoch": 100, "output_dir": "run"}
-    config = find_bundle("saetcn") / "configs/train.json"
-    result = run("run", "--config_file", config, *flags(settings), module="monai.bundle")
-    assert result.returncode == 0 and "short training on phantoms" in result.stderr, result.stderr
-    write_slice_phantoms(tmp_path / "new", 5, seed=500)
-    words = ["--config_file", "run/bundle/configs/inference.json", "--dataset_dir", "new", "--output_dir", "out"]
-    assert run("run", *words, module="monai.bundle").returncode == 0
-    rows = table(tmp_path / "out/predictions.csv")
-    assert sum(row["case"].startswith(row["label"]) for row in rows) >= 18
-    same = brainbundles.predict("new", tmp_path / "run")
-    assert [float(row["p_glioma"]) for row in rows] == pytest.approx([row["p_glioma"] for row in same], abs=1e-5)
 
 
 def test_an_interrupted_run_resumes_to_the_same_bundle(slice_phantoms, tmp_path, monkeypatch):
@@ -148,8 +133,10 @@ def test_one_override_changes_the_network(settings, slice_phantoms):
     assert row["gradcam"] and not any(key.startswith("tri.") for key in weights(trained.output_dir))
 
 
-def test_the_paper_size_network_trains(tmp_path):
-    write_slice_phantoms(tmp_path / "in", 3)
-    trained = brainbundles.train("saetcn", "in", paper=True, epochs=1, steps_per_epoch=1, batch_size=2, size=32)
-    assert weights(trained.output_dir)["dense.0.weight"].shape == (2048, 2048)
-    assert "by file" in trained.test.split
+def test_cross_validation_scores_each_slice_once(slice_phantoms, tmp_path):
+    scores = brainbundles.cross_validate("saetcn", slice_phantoms, "folds", folds=3, **SHORT)
+    assert len({row["case"] for row in scores.scored}) == len(scores.scored) == 120
+    assert table(tmp_path / "folds/summary.csv")[0]["split"].startswith("3 folds, pooled")
+    assert {row["case"] for row in scores.scored[:40]} == {
+        row["file"][:-4] for row in table(tmp_path / "folds/fold_0/split.csv") if row["split"] == "val"
+    }

@@ -25,9 +25,11 @@ def test_every_runtime_gives_the_mean_over_the_mirror_images(runtime):
     torch.manual_seed(0)
     network = with_random_norms(SAETCN(stem=8, widths=[16] * 4, depths=[1] * 4, strides=[1, 2, 1, 1], locate=True))
     images = torch.rand(11, 1, 48, 48)
-    outputs = ClassInferer(mirror=True, runtime=runtime, precision="float32")(images, network)
-    assert outputs.shape == (11, 4 + 8 + 4 * 16)
-    torch.testing.assert_close(outputs[:, :4], (network(images) + network(images.flip(3))) / 2, atol=1e-4, rtol=1e-3)
+    outputs = ClassInferer(mirror=True, locate=True, runtime=runtime, precision="float32")(images, network)
+    assert (outputs["features"].shape, outputs["embedding"].shape) == ((11, 8 + 4 * 16), (11, 16))
+    plain, mirrored = (network.classify_and_locate(each)[1] for each in (images, images.flip(3)))
+    torch.testing.assert_close(outputs["map"], (plain + mirrored.flip(3)) / 2, atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(outputs["pred"], (network(images) + network(images.flip(3))) / 2, atol=1e-4, rtol=1e-3)
 
 
 def test_new_classes_keep_the_rows_of_known_ones():

@@ -47,3 +47,10 @@ def conflict(labels: Iterable[str]) -> bool:
     """Whether labels cannot all be true of one picture."""
     found = set(labels)
     return len(found - {ANY_TUMOUR}) > 1 or {HEALTHY, ANY_TUMOUR} <= found
+
+
+def assumption(classes: Sequence[str]) -> str | None:
+    """Say so if a model of these classes cannot call a slice healthy."""
+    if set(classes) <= set(TUMOURS):
+        return "This model assumes that a tumour is there: it names one on a healthy slice too."
+    return None

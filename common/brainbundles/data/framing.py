@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -52,6 +52,16 @@ class Frame:
         across, down = (max(sides),) * 2 if square else sides
         return cls(centres[0] - across / 2, centres[1] - down / 2, across, down, black, white)
 
+    @classmethod
+    def around_contour(cls, pixels: NDArray[Any]) -> Frame:
+        """The BT-CNN paper's crop: the box around the largest outline above 45 of 255, after erosion and dilation."""
+        head = cv2.morphologyEx((eight_bit(pixels) > 45).astype(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+        outlines, _ = cv2.findContours(head, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        if not outlines:
+            return cls.whole(pixels)
+        left, top, width, height = cv2.boundingRect(max(outlines, key=cv2.contourArea))
+        return replace(cls.whole(pixels), left=left, top=top, width=width, height=height)
+
     def levels(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
         return (pixels.astype(np.float32) - self.black) / ((self.white - self.black) or 1)
 
@@ -75,3 +85,7 @@ class Frame:
     def _to_picture(self, size: int) -> NDArray[np.float64]:
         across, down = self.width / size, self.height / size
         return np.array([[across, 0, self.left + (across - 1) / 2], [0, down, self.top + (down - 1) / 2]])
+
+
+def eight_bit(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+    return (Frame.whole(pixels).levels(pixels) * 255).round().astype(np.uint8)

@@ -87,7 +87,7 @@ def with_split_file(slices: Sequence[Slice], split_file: str | Path, root: str |
 def _drawn_by_us(folder: Path, root: Path) -> bool:
     """Whether `folder` holds the pictures that an earlier prediction wrote inside the input."""
     inside = [each for each in (folder, *folder.parents) if root in each.parents]
-    return any(each.name in ("gradcam", "previews") and each.with_name("run.json").exists() for each in inside)
+    return any(each.name in ("gradcam", "masks", "previews") and each.with_name("run.json").exists() for each in inside)
 
 
 def _from_folders(root: Path, files: Sequence[Path]) -> list[Slice]:

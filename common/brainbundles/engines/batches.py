@@ -44,16 +44,16 @@ class BatchLoader:
 
 
 def predict_batch(items: Sequence[Item], network: nn.Module, inferer: Any) -> list[Item]:
-    """Add `pred` to each item that has no `error`."""
+    """Add `pred`, and all else that the inferer gives, to each item that has no `error`."""
     ready = [item for item in items if "error" not in item]
     if not ready:
         return list(items)
     images = np.array([np.asarray(item["image"]) for item in ready], np.float32)
-    outputs = inferer(torch.from_numpy(images).to(next(network.parameters()).device), network).cpu().numpy()
-    results = zip(images, outputs, strict=True)
-    return [
-        item if "error" in item else item | dict(zip(("image", "pred"), next(results), strict=True)) for item in items
-    ]
+    outputs = inferer(torch.from_numpy(images).to(next(network.parameters()).device), network)
+    parts = outputs if isinstance(outputs, dict) else {"pred": outputs}
+    arrays = {"image": images} | {name: part.cpu().numpy() for name, part in parts.items()}
+    results = (dict(zip(arrays, row, strict=True)) for row in zip(*arrays.values(), strict=True))
+    return [item if "error" in item else item | next(results) for item in items]
 
 
 class BatchEvaluator(ExamEvaluator):

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from brainbundles.catalog import FINGERPRINTS, METADATA, WEIGHTS
+from brainbundles.catalog import CONFIGS, FINGERPRINTS, METADATA, WEIGHTS
 from brainbundles.data.copies import SeenPictures
 from brainbundles.data.patients import SeenPatients
 from brainbundles.engines.run_folder import RunFolder
@@ -20,7 +20,7 @@ from brainbundles.settings import LOCAL, with_references
 
 Seen = SeenPatients | SeenPictures
 # Prediction must use these just as training did.
-PIPELINE = {"network_def", "preprocessing", "inferer", "classes"}
+PIPELINE = {"network_def", "preprocessing", "inferer", "classes", "heads", "head", "masking", "omit"}
 OWN_TERMS = (
     "The configs are under the Apache License 2.0. The weights are subject to the terms of their training data.\n"
 )
@@ -48,14 +48,15 @@ def write_bundle(
         head.write(run.bundle)
     seen.write(run.bundle / FINGERPRINTS)
 
-    for name in ("train.json", "evaluate.json", "inference.json"):
+    for name in CONFIGS:
         defaults = read_json(source / "configs" / name)
         used = config.keys() if name == "train.json" else with_references(config, PIPELINE)
         stored = defaults | {key: value for key, value in config.items() if key in used and key not in LOCAL}
         stored["imports"] = list(dict.fromkeys(defaults["imports"] + config["imports"]))
         write_json(run.bundle / "configs" / name, stored)
-    for name in ("logging.conf", "paper.json"):
-        write_bytes(run.bundle / "configs" / name, (source / "configs" / name).read_bytes())
+    for path in sorted((source / "configs").glob("[!.]*")):
+        if path.name not in (*CONFIGS, METADATA.name) and path.is_file():  # the overlays, and the logging
+            write_bytes(run.bundle / "configs" / path.name, path.read_bytes())
 
     origin = "fine-tuned from earlier weights" if parent else "trained from scratch"
     description = f"A {metadata['name']} bundle, {origin}. It has seen {len(seen.train)} training cases."

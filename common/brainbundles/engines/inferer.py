@@ -62,20 +62,32 @@ class ExamInferer(FastInferer):
 
 
 class ClassInferer(FastInferer):
-    """Returns a classifier's logits followed by its features. With `mirror`, the mirror image counts too."""
+    """Returns a classifier's logits as `pred`, beside its `features` and its `embedding`.
 
-    def __init__(self, mirror: bool = False, runtime: str = "auto", precision: str = "auto") -> None:
+    Args:
+        mirror: whether a slice's mirror image has an equal say.
+        locate: whether to add the network's `map` of the tumour.
+    """
+
+    def __init__(
+        self, mirror: bool = False, locate: bool = False, runtime: str = "auto", precision: str = "auto"
+    ) -> None:
         super().__init__(runtime, precision)
-        self.mirror = mirror
+        self.mirror, self.locate = mirror, locate
+        self._shapes: dict[tuple[nn.Module, torch.Size], dict[str, torch.Size]] = {}
 
-    def wrap(self, network: nn.Module) -> nn.Module:
-        return WithFeatures(network, self.mirror)
+    def wrap(self, network: nn.Module) -> WithFeatures:
+        return WithFeatures(network, self.mirror, self.locate)
 
     def compile(self, network: Any, inputs: Tensor, precision: str) -> Model:
         return CompiledNetwork(network, inputs[:1], precision, one_size=True)
 
     @torch.no_grad()
-    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
+    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
         inputs = convert_to_tensor(inputs, track_meta=False)
-        model = self.model(network, inputs)
-        return torch.cat([model(batch).float() for batch in inputs.split(SLICES_PER_BATCH)])
+        if (key := (network, inputs.shape[1:])) not in self._shapes:
+            self._shapes[key] = {name: part.shape[1:] for name, part in self.wrap(network).parts(inputs[:1]).items()}
+        model, shapes = self.model(network, inputs), self._shapes[key]
+        rows = torch.cat([model(batch).float() for batch in inputs.split(SLICES_PER_BATCH)])
+        parts = rows.split([shape.numel() for shape in shapes.values()], dim=1)
+        return {name: part.unflatten(1, shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}

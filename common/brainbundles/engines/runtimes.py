@@ -12,14 +12,18 @@ from torch import Tensor, nn
 from brainbundles.engines import hardware
 from brainbundles.engines.compiled import network_digest
 from brainbundles.errors import unknown
+from brainbundles.networks.btcnn import BTCNN
 from brainbundles.networks.fusion import fuse
+from brainbundles.networks.ivgg import IVGG
+from brainbundles.networks.patch_cnn import PatchCNN
+from brainbundles.networks.pcnn import PCNN
 from brainbundles.networks.saetcn import SAETCN
 from brainbundles.networks.sasnet import SASNet
 
 Model = Callable[[Tensor], Tensor]
 RUNTIMES = ("auto", "torch", "plain")
 # Tracing fixes any branch that depends on the input, so it is kept to networks known to have none.
-TRACEABLE = (SASNet, SAETCN)
+TRACEABLE = (SASNet, SAETCN, BTCNN, PCNN, IVGG, PatchCNN)
 
 
 class FastInferer(Inferer):

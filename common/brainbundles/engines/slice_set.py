@@ -30,8 +30,8 @@ logger = logging.getLogger(__name__)
 PHANTOMS = 40
 
 
-def labelled_slices(dataset_dir: str | Path, split_file: str | Path | None) -> list[Slice]:
-    """Find the slices that have a label and are in the split file, if there is one."""
+def labelled_slices(dataset_dir: str | Path, split_file: str | Path | None, omit: Sequence[str] = ()) -> list[Slice]:
+    """Find the slices that have a label other than those to `omit`, and are in the split file, if there is one."""
     found = find_slices(dataset_dir, labelled=True)
     listed = found if split_file is None else with_split_file(found, split_file, dataset_dir)
     kept = [each for each in listed if each.label or each.source.suffix.lower() == ".mat"]
@@ -44,7 +44,11 @@ def labelled_slices(dataset_dir: str | Path, split_file: str | Path | None) -> l
         logger.info("Left out %d slices that the split file does not list.", len(found) - len(listed))
     if len(kept) < len(listed):
         logger.info("Left out %d slices that have no label.", len(listed) - len(kept))
-    return kept
+    if not (wanted := [each for each in kept if each.label not in omit]):
+        raise BundleError(f"{dataset_dir}: this bundle omits {' and '.join(omit)}, and that is all. Use saetcn.")
+    if len(wanted) < len(kept):
+        logger.info("Left out %d slices of %s, which this bundle omits.", len(kept) - len(wanted), " and ".join(omit))
+    return wanted
 
 
 class SliceSet:
@@ -53,18 +57,20 @@ class SliceSet:
     Args:
         run: the run's folder.
         dataset_dir: a folder or a table of slices, or None for phantoms.
-        preprocessing: the bundle's preprocessing.
+        framing: the part of the preprocessing that comes before augmentation.
         parent: the bundle being fine-tuned, whose pictures are not unseen either.
         reference: a set with patient IDs, which its copies inherit.
         grouping: whether copies and patients stay on one side. The papers do without.
         use_folders: whether folders named train, val and test decide the split.
+        omit: the labels to leave out.
+        binary: whether all tumours are one class.
     """
 
     def __init__(
         self,
         run: RunFolder,
         dataset_dir: str | Path | None,
-        preprocessing: Callable[[Item], Item],
+        framing: Callable[[Item], Item],
         parent: Path | None = None,
         reference: str | Path | None = None,
         grouping: bool = True,
@@ -75,13 +81,16 @@ class SliceSet:
         fold: int | None = None,
         folds: int = 5,
         seed: int = 0,
+        omit: Sequence[str] = (),
+        binary: bool = False,
     ) -> None:
         self.dataset_dir = Path(dataset_dir) if dataset_dir else run.scratch / "phantoms"
         if dataset_dir is None:
             logger.warning("No dataset_dir given: this is a short training on phantoms, of no use for real scans.")
             write_slice_phantoms(self.dataset_dir, PHANTOMS)
-        found = labelled_slices(self.dataset_dir, run.split_file if run.resumed else split_file)
-        items = _prepare_all(found, preprocessing, run.scratch / "slices")
+        found = labelled_slices(self.dataset_dir, run.split_file if run.resumed else split_file, omit)
+        items = _prepare_all(found, framing, run.scratch / "slices")
+        items = [item for item in items if item["identity"].slice.label not in omit]  # as a Figshare file may say
         identities = with_reference([item["identity"] for item in items], None if run.resumed else reference)
         slices, prints = [each.slice for each in identities], signatures(identities)
         groups = group_slices(identities) if grouping else Groups.by_file(slices)
@@ -103,6 +112,8 @@ class SliceSet:
             slices = _seen_to_train(slices, inherited.roles(prints) if grouping else {})
         sides = np.array([each.split for each in slices])
         self.classes = classes_of(each.label for each in slices if each.label and each.split == "train")
+        if binary:
+            self.classes = sorted({name if name == HEALTHY else ANY_TUMOUR for name in self.classes})
         if len(self.classes) < 2:
             raise BundleError(
                 f"{split_file or self.dataset_dir}: the train split has {', '.join(self.classes) or 'no slices'}, "

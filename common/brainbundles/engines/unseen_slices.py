@@ -14,16 +14,22 @@ from brainbundles.engines.unseen import chosen_split, excluded_roles
 from brainbundles.errors import BundleError
 
 
-def list_labelled(dataset_dir: str | Path | None, split_file: str | Path | None, split: str | None) -> list[Item]:
+def list_labelled(
+    dataset_dir: str | Path | None,
+    split_file: str | Path | None,
+    split: str | None,
+    omit: Sequence[str] = (),
+    masks: bool = False,
+) -> list[Item]:
     """Return the data list for evaluation. A slice whose patient or group the split file trains on is `left_out`."""
     if dataset_dir is None:
         raise BundleError("no slices given. Pass --dataset_dir with class folders, or a table of files and labels.")
-    slices, split = labelled_slices(dataset_dir, split_file), chosen_split(split, split_file)
+    slices, split = labelled_slices(dataset_dir, split_file, omit), chosen_split(split, split_file)
     divided = any(each.split for each in slices)
     trained = [each for each in slices if split_file and each.split == "train"]
     patients, groups = {each.patient for each in trained} - {""}, {each.group for each in trained} - {""}
     items = [
-        {"slice": each, "with_truth": True}
+        {"slice": each, "with_truth": True, "with_mask": masks}
         | ({"left_out": "train"} if each.patient in patients or each.group in groups else {})
         for each in slices
         if split in (None, each.split) or not divided

@@ -15,20 +15,13 @@ from brainbundles.data.labels import REGIONS
 from brainbundles.engines.loading import Item
 from brainbundles.heads.calibration import fit_temperature, log_likelihoods
 from brainbundles.metrics.overlap import dice
+from brainbundles.transforms.slice_masks import MapToRegiond
 
 
 def _masks(exam: Item) -> tuple[Tensor, Tensor]:
     if "error" in exam:
         raise exam["error"]
     return exam["pred"].cpu() > 0, exam["label"] > 0
-
-
-def _answers(slices: list[Item]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    for item in slices:
-        if "error" in item:
-            raise item["error"]
-    fitting = np.array([item["label"] for item in slices])
-    return np.array([item["pred"][: fitting.shape[1]] for item in slices]), fitting
 
 
 class _SeveralScores(Metric):
@@ -56,20 +49,28 @@ class RegionDice(_SeveralScores):
 
 
 class ClassFit(_SeveralScores):
-    """Accuracy, and the mean log-likelihood once calibrated, which is the steadier of the two on few patients."""
-
-    def __init__(self) -> None:
-        super().__init__(output_transform=_answers)
+    """Accuracy, the calibrated log-likelihood, which is steadier on few patients, and the Dice of any maps."""
 
     def reset(self) -> None:
-        self.batches: list[tuple[NDArray[Any], NDArray[np.bool_]]] = []
+        self.answers: list[tuple[NDArray[Any], NDArray[np.bool_]]] = []
+        self.overlaps: list[float] = []
 
-    def update(self, output: tuple[NDArray[Any], NDArray[np.bool_]]) -> None:
-        self.batches.append(output)
+    def iteration_completed(self, engine: Engine) -> None:
+        self.update(engine.state.output)  # ignite would take a list apart
+
+    def update(self, output: Any) -> None:
+        for item in output:
+            if "error" in item:
+                raise item["error"]
+            self.answers.append((item["pred"], item["label"]))
+            if "map" in item and item["mask"].any():
+                predicted, truth = MapToRegiond()(item)["region"] > 0.5, item["mask"][0] > 0.5
+                self.overlaps.append(dice((predicted & truth).sum(), predicted.sum() + truth.sum()))
 
     def compute(self) -> dict[str, float]:
-        logits, fitting = map(np.concatenate, zip(*self.batches, strict=True))
+        logits, fitting = map(np.array, zip(*self.answers, strict=True))
         return {
             "accuracy": float(fitting[np.arange(len(logits)), logits.argmax(1)].mean()),
             "log_likelihood": float(log_likelihoods(logits, fitting, fit_temperature(logits, fitting)).mean()),
+            **({"dice": fmean(self.overlaps)} if self.overlaps else {}),
         }

@@ -31,10 +31,11 @@ class SameConv(nn.Module):
     weight gradient when it pads by itself.
     """
 
-    def __init__(self, spatial_dims: int, channels: int, kernel_size: int) -> None:
+    def __init__(self, spatial_dims: int, channels: int, kernel_size: int, out_channels: int | None = None) -> None:
         super().__init__()
         self.kernel_size = kernel_size
-        self.conv = Conv[Conv.CONV, spatial_dims](channels, channels, kernel_size, padding=kernel_size // 2, bias=False)
+        conv = Conv[Conv.CONV, spatial_dims]
+        self.conv = conv(channels, out_channels or channels, kernel_size, padding=kernel_size // 2, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training and min(x.shape[2:]) < self.kernel_size:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from brainbundles.errors import BundleError
+from brainbundles.networks.classifier import SliceNetwork
 
 MAX_CHANNELS = 128
 
@@ -29,35 +30,51 @@ def feature_maps(network: nn.Module) -> Iterator[dict[str, Tensor]]:
         yield maps
 
 
-class WithFeatures(nn.Module):
-    """Returns a classifier's logits followed by the means of each feature map's first channels, shaped (batch, both).
+def last_layer(network: nn.Module) -> nn.Linear:
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
+    if not layers:
+        raise BundleError(f"{type(network).__name__} has no linear layer to give the classes. Choose a classifier.")
+    return layers[-1]
 
-    With `mirror`, both are averaged over the picture and its mirror image.
+
+class WithFeatures(nn.Module):
+    """Returns a classifier's `parts`, flattened into one row for each slice, since runtimes give one tensor.
+
+    With `mirror`, each part is averaged over the picture and its mirror image.
     """
 
-    def __init__(self, network: nn.Module, mirror: bool = False) -> None:
+    def __init__(self, network: nn.Module, mirror: bool = False, locate: bool = False) -> None:
         super().__init__()
-        self.network, self.mirror = network, mirror
+        self.network, self.mirror, self.locate = network, mirror, locate
 
     def extra_repr(self) -> str:
-        return f"mirror={self.mirror}"
+        return f"mirror={self.mirror}, locate={self.locate}"
+
+    def parts(self, x: Tensor) -> dict[str, Tensor]:
+        """Return the logits, the means of each feature map's first channels, the last layer's input, and any map."""
+        x, inputs = torch.cat([x, x.flip(3)]) if self.mirror else x, []
+        hook = last_layer(self.network).register_forward_pre_hook(lambda layer, given: inputs.extend(given))
+        with feature_maps(self.network) as maps, hook:
+            locating = self.locate and isinstance(self.network, SliceNetwork)
+            logits, tumour = self.network.classify_and_locate(x) if locating else (self.network(x), None)  # type: ignore[operator]
+        parts = {"pred": logits, "embedding": inputs[-1]}
+        if maps:
+            parts["features"] = torch.cat([each[:, :MAX_CHANNELS].mean((2, 3)).float() for each in maps.values()], 1)
+        if tumour is not None:
+            parts["map"] = tumour
+        if not self.mirror:
+            return parts
+        halves = {name: part.float().chunk(2) for name, part in parts.items()}
+        return {name: (a + (b.flip(3) if name == "map" else b)) / 2 for name, (a, b) in halves.items()}
 
     def forward(self, x: Tensor) -> Tensor:
-        with feature_maps(self.network) as maps:
-            logits = self.network(torch.cat([x, x.flip(3)]) if self.mirror else x)
-        joined = torch.cat(
-            [logits, *(each[:, :MAX_CHANNELS].mean((2, 3)).to(logits.dtype) for each in maps.values())], dim=1
-        ).float()
-        return joined.unflatten(0, (2, -1)).mean(0) if self.mirror else joined
+        return torch.cat([part.float().flatten(1) for part in self.parts(x).values()], dim=1)
 
 
 @torch.no_grad()
 def set_classes(network: nn.Module, classes: Sequence[str], known: Sequence[str] = ()) -> nn.Module:
     """Give the last linear layer a row for each of `classes`. Those among `known`, its present rows, keep theirs."""
-    layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
-    if not layers:
-        raise BundleError(f"{type(network).__name__} has no linear layer to give the classes. Choose a classifier.")
-    last = layers[-1]
+    last = last_layer(network)
     if known or last.out_features != len(classes):
         fresh = nn.Linear(last.in_features, len(classes), bias=last.bias is not None)
         for new, old in zip(fresh.parameters(), last.parameters(), strict=True):

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor, nn
 
 from brainbundles.errors import BundleError
 from brainbundles.networks.blocks import MaxPool, SAEBlock
-from brainbundles.networks.sasnet import PRIOR_LOGIT
+from brainbundles.networks.classifier import SliceNetwork, make_locator, pool_and_locate
 
 
 def _module(in_channels: int, width: int, depth: int, stride: int) -> nn.Sequential:
@@ -17,7 +16,7 @@ def _module(in_channels: int, width: int, depth: int, stride: int) -> nn.Sequent
     return nn.Sequential(*pool, *(SAEBlock(2, width if block else in_channels, width) for block in range(depth)))
 
 
-class SAETCN(nn.Module):
+class SAETCN(SliceNetwork):
     """Self-Attention Enhanced Tumor Classification Network, section 3.2: a stem, four modules of SAE blocks, two
     dense layers.
 
@@ -57,22 +56,12 @@ class SAETCN(nn.Module):
             _module(channels[i], widths[i], depths[i], strides[i]) if i < modules else nn.Identity() for i in range(4)
         )
         width = channels[modules]
-        self.locator = nn.Linear(width, 1) if locate else None
-        if self.locator:
-            nn.init.constant_(self.locator.bias, PRIOR_LOGIT)
+        self.locator = make_locator(width) if locate else None
         self.dense = nn.Sequential(
             nn.Linear(2 * width if locate else width, widths[-1]), nn.ReLU(), nn.Linear(widths[-1], out_channels)
         )
 
     def classify_and_locate(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Return the logits, and with `locate` the tumour's logit at each place of the last feature map."""
         x = self.fusion(self.hexa(self.quad(self.tri(self.stem(x)))))  # (10) to (18)
-        places = x.permute(0, 2, 3, 1).flatten(1, 2)
-        if self.locator is None:
-            return self.dense(places.mean(1)), None
-        tumour = self.locator(places)
-        pooled = torch.cat([places.mean(1), (places * tumour.softmax(1)).sum(1)], dim=1)
-        return self.dense(pooled), tumour.reshape(-1, 1, x.shape[2], x.shape[3])
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.classify_and_locate(x)[0]
+        pooled, tumour = pool_and_locate(x, self.locator) if self.locator else (x.mean((2, 3)), None)
+        return self.dense(pooled), tumour

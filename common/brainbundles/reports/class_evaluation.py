@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 from torch import nn
 
 from brainbundles.data.classes import fitting
@@ -14,6 +15,7 @@ from brainbundles.engines.loading import Item
 from brainbundles.engines.unseen import chosen_split
 from brainbundles.engines.unseen_slices import seen_roles
 from brainbundles.errors import BundleError
+from brainbundles.metrics.overlap import dice
 from brainbundles.reports.class_page import PAGE, write_class_page
 from brainbundles.reports.class_scores import TABLES, ClassScores
 from brainbundles.reports.gradcam import Explainer
@@ -59,6 +61,9 @@ class ClassScoreWriter(CaseHandler):
                 f"{item['slice'].source}: its label '{truth}' is none of this bundle's "
                 f"({', '.join(self.classes)}). Correct the label, or train a bundle that has it."
             )
+        if "pred_mask" in item and "true_mask" in item:
+            ours, theirs = item["pred_mask"], item["true_mask"]
+            row["dice"] = dice(np.count_nonzero(ours & theirs), np.count_nonzero(ours) + np.count_nonzero(theirs))
         return row | {"truth": truth, "identity": item["identity"], "role": item.get("left_out")}
 
     def finish(self) -> None:
@@ -71,7 +76,7 @@ class ClassScoreWriter(CaseHandler):
         for row, entry, group in zip(rows, slices, groups.names, strict=True):
             row |= {"patient": entry.patient or None, "group": group}
             if group in seen:
-                row |= {"status": "left_out", "message": _SEEN[seen[group]], "label": None}
+                row |= {"status": "left_out", "message": _SEEN[seen[group]], "label": None, "dice": None}
                 row |= dict.fromkeys(f"p_{name}" for name in self.classes)
         self.scores = ClassScores(self.rows, self._split_name(rows), self.classes)
         self.scores.write(self.folder)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from brainbundles.data.classes import fitting
+from brainbundles.data.classes import assumption, fitting
 from brainbundles.data.tables import write_table
 from brainbundles.metrics.classification import Classification
-from brainbundles.metrics.summary import Estimate, estimate_all
+from brainbundles.metrics.summary import Estimate, estimate, estimate_all
 from brainbundles.progress import NOTICE
 
 TABLES = ("scores.csv", "summary.csv", "confusion.csv")
@@ -29,7 +29,9 @@ TITLES = {
     "calibration_error": "Calibration error",
     "unfamiliar": "Unfamiliar",
     "tumours_cleared": "Tumours cleared",
+    "tumours_unfamiliar": "Tumours unfamiliar",
     "healthy_called_tumour": "Healthy called a tumour",
+    "dice": "Dice of the masks",
 }
 
 
@@ -57,7 +59,12 @@ class ClassScores:
     @cached_property
     def summary(self) -> dict[str, Estimate]:
         """Each score with its interval. An estimate's `patients` counts groups."""
-        return estimate_all(self.classification.scores, [row["group"] for row in self.scored]) if self.scored else {}
+        if not self.scored:
+            return {}
+        summary = estimate_all(self.classification.scores, [row["group"] for row in self.scored])
+        if masked := [row for row in self.scored if row.get("dice") is not None]:
+            summary["dice"] = estimate([row["dice"] for row in masked], [row["group"] for row in masked])
+        return summary
 
     @property
     def confusion(self) -> list[list[int]]:
@@ -76,14 +83,16 @@ class ClassScores:
             lines.append(f"Left out {statuses['left_out']} slices, since the bundle has seen a copy or their patient.")
         if statuses["failed"]:
             lines.append(f"{statuses['failed']} slices failed, and are not in these scores.")
-        return lines
+        if "dice" in self.summary:
+            lines.append(f"Dice is the mean over the {self.summary['dice'].cases} slices that have a true mask.")
+        return [*lines, *filter(None, [assumption(self.classes)])]
 
     def write(self, folder: Path) -> None:
-        columns = ["case", "source", "patient", "group", "status", "message", "truth", "label"]
+        columns = ["case", "source", "patient", "group", "status", "message", "truth", "label", "dice"]
         write_table(folder / TABLES[0], [*columns, *(f"p_{name}" for name in self.classes)], self.cases)
         rows = [
-            {"metric": name, **estimate._asdict(), "groups": estimate.patients, "split": self.split}
-            for name, estimate in self.summary.items()
+            {"metric": name, **score._asdict(), "groups": score.patients, "split": self.split}
+            for name, score in self.summary.items()
         ]
         write_table(folder / TABLES[1], ["metric", "mean", "low", "high", "cases", "groups", "split"], rows)
         header = ["truth", *(f"called_{name}" for name in self.classes)]

@@ -11,13 +11,13 @@ from pathlib import Path
 from brainbundles.data.exams import Exam
 from brainbundles.data.layouts import find_masks
 from brainbundles.data.names import parse_name, patient_name
-from brainbundles.engines.loading import ahead
 from brainbundles.errors import BundleError
 from brainbundles.metrics.cases import score_case
 from brainbundles.progress import progress_bar
 from brainbundles.reports.handler import Row, failure
 from brainbundles.reports.results_folder import claim_folder
 from brainbundles.reports.scores import TABLES, Scores
+from brainbundles.threads import ahead
 
 logger = logging.getLogger(__name__)
 WORKERS = 2

@@ -1,20 +1,20 @@
-"""Writes each slice's label and probabilities to `predictions.csv`, and its Grad-CAM overlay."""
+"""Writes each slice's label and probabilities to `predictions.csv`, with its mask and its Grad-CAM overlay."""
 
 from __future__ import annotations
 
 import contextlib
-import io
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from torch import nn
 
+from brainbundles.data.classes import assumption
 from brainbundles.data.tables import write_table
 from brainbundles.engines.loading import Item
-from brainbundles.files import write_bytes
 from brainbundles.reports.gradcam import Explainer
 from brainbundles.reports.handler import CaseHandler, Row
+from brainbundles.reports.mask_files import mask_picture, smooth_stacks, write_png
 from brainbundles.settings import unescaped
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,9 @@ def answer(item: Item, column: str) -> Row:
 
 
 class LabelWriter(CaseHandler):
-    command, title, unit, outputs = "predict", "Predicting", "slice", (TABLE, "gradcam")
+    """With `stacks`, each folder's slices are one volume, in the order of their names' numbers."""
+
+    command, title, unit, outputs = "predict", "Predicting", "slice", (TABLE, "gradcam", "masks")
 
     def __init__(
         self,
@@ -41,25 +43,33 @@ class LabelWriter(CaseHandler):
         network: nn.Module,
         seed: int = 0,
         gradcam: bool = False,
+        stacks: bool = False,
     ) -> None:
         super().__init__(bundle, dataset_dir, output_dir, seed)
-        self.classes = unescaped(classes)
-        self.explainer = Explainer(network) if gradcam else None
+        self.classes, self.stacks = unescaped(classes), stacks
+        self.explainer, self.note = Explainer(network) if gradcam else None, assumption(self.classes)
 
     def describe(self, item: Item) -> Row:
-        file = f"gradcam/{item['slice'].case}.png"
-        with contextlib.suppress(OSError):
-            (self.folder / file).unlink()
-        row = answer(item, "label")
+        files = {"gradcam": f"gradcam/{item['slice'].case}.png", "mask": f"masks/{item['slice'].case}_mask.png"}
+        for file in files.values():
+            with contextlib.suppress(OSError):
+                (self.folder / file).unlink()
+        row, pictures = answer(item, "label"), {}
+        if "pred_mask" in item:
+            pictures["mask"] = mask_picture(item["pred_mask"])
         if self.explainer:
-            overlay = self.explainer.overlay(item, self.classes.index(row["label"]))
-            overlay.save(content := io.BytesIO(), "PNG", compress_level=1)
-            write_bytes(self.folder / file, content.getvalue())
-            row["gradcam"] = file
-        return row
+            pictures["gradcam"] = self.explainer.overlay(item, self.classes.index(row["label"]))
+        for column, picture in pictures.items():
+            write_png(self.folder / files[column], picture)
+        return row | {column: files[column] for column in pictures} | {"note": self.note}
 
     def finish(self) -> None:
-        columns = ["case", "source", "status", "message", "label", *(f"p_{name}" for name in self.classes), "gradcam"]
+        columns = ["case", "source", "status", "message", "mask", "label", *(f"p_{name}" for name in self.classes)]
+        columns += ["gradcam", "note"]
         self.rows = [{column: row.get(column) for column in columns} for row in self.rows]
+        if self.stacks:
+            smooth_stacks([self.folder / row["mask"] for row in self.rows if row["mask"]])
         write_table(self.folder / TABLE, columns, self.rows)
+        if self.note:
+            logger.warning("%s", self.note)
         logger.info("Wrote %s", self.folder / TABLE)

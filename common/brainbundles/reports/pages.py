@@ -7,12 +7,11 @@ import io
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import NDArray
 from PIL import Image
 
-from brainbundles.data.framing import Frame
+from brainbundles.data.framing import eight_bit
 from brainbundles.files import write_bytes
 from brainbundles.progress import NOTICE
 
@@ -20,7 +19,7 @@ THUMBNAIL = 224
 
 
 def grey_picture(pixels: NDArray[Any]) -> Image.Image:
-    return Image.fromarray((Frame.whole(pixels).levels(pixels) * 255).round().astype(np.uint8))
+    return Image.fromarray(eight_bit(pixels))
 
 
 def inline(picture: Image.Image) -> str:

@@ -46,6 +46,23 @@ class RandPosed(RandomizableTransform):
         return data | {"image": image[None], "mask": cv2.warpAffine(data["mask"][0], matrix, (size, size))[None]}
 
 
+class RandSlicePatchd(RandomizableTransform):
+    """Cut a square of `size` out of `image` and `mask`. With probability `prob`, its centre lies in the tumour."""
+
+    def __init__(self, size: int = 32, prob: float = 0.5) -> None:
+        super().__init__(prob)
+        self.size = size
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        image, mask = np.asarray(data["image"]), np.asarray(data["mask"])
+        tumour = np.argwhere(mask[0] > 0.5)
+        on_tumour = len(tumour) and self.R.random() < self.prob
+        centre = tumour[self.R.randint(len(tumour))] if on_tumour else self.R.randint(mask.shape[1:])
+        top, left = np.clip(centre - self.size // 2, 0, np.subtract(mask.shape[1:], self.size).clip(0))
+        box = np.s_[:, top : top + self.size, left : left + self.size]
+        return data | {"image": image[box], "mask": mask[box]}
+
+
 class SliceAugmentation(RandomizableTransform):
     """Base class: replaces `image` by what `apply` makes of it, with probability `prob`."""
 

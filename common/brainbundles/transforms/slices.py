@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
+import cv2
 import numpy as np
 from monai.transforms import Transform
 
-from brainbundles.data.framing import Frame
+from brainbundles.data.framing import Frame, eight_bit
 from brainbundles.data.groups import Identity
 from brainbundles.errors import BundleError, unknown
 
-FRAMES = {"head": Frame.around_head, "whole": Frame.whole}
+FRAMES = {"head": Frame.around_head, "whole": Frame.whole, "contour": Frame.around_contour}
 # Lettering burnt into a dim scan can be many times as bright as any tissue.
 BRIGHTEST = 2.0
 
@@ -29,13 +31,25 @@ class LoadSliced(Transform):
         return data | {"picture": picture, "identity": Identity.of(entry, picture)}
 
 
+class EqualizeSliced(Transform):
+    """The BT-CNN paper's section 5.2: a 3x3 Gaussian and CLAHE, on `picture`'s grey levels stretched over 8 bits."""
+
+    def __init__(self, clip: float = 2.0, tiles: int = 8) -> None:
+        self.clip, self.tiles = clip, tiles
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        grey = cv2.GaussianBlur(eight_bit(data["picture"].pixels), (3, 3), 0)
+        pixels = cv2.createCLAHE(self.clip, (self.tiles, self.tiles)).apply(grey)
+        return data | {"picture": replace(data["picture"], pixels=pixels)}
+
+
 class FrameSliced(Transform):
     """Cut `image`, shaped (1, size, size), and any `mask` out of `picture`, and keep the `frame` to undo that.
 
     Args:
         size: the side in pixels.
         frame: "head" takes a square around the head, with its brightest tissue at 1. "whole" stretches the whole
-            picture over the square, and its grey levels over 0 to 1.
+            picture over the square, and its grey levels over 0 to 1. "contour" does so with the head's bounding box.
     """
 
     def __init__(self, size: int, frame: str = "head") -> None:
@@ -46,7 +60,9 @@ class FrameSliced(Transform):
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         picture = data["picture"]
         frame = self.frame(picture.pixels)
-        data = data | {"frame": frame, "image": frame.view(picture.pixels, self.size).clip(0, BRIGHTEST)[None]}
+        image = frame.view(picture.pixels, self.size).clip(0, BRIGHTEST)[None]
+        data = data | {"frame": frame, "shape": picture.pixels.shape, "image": image}
         if picture.mask is not None and data.get("with_mask"):
             data["mask"] = frame.cut(picture.mask.astype(np.float32), self.size)[None]
+            data["true_mask"] = picture.mask
         return data

@@ -1,0 +1,93 @@
+"""Classifiers that take the place of a network's last layer."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+
+
+class Classifier:
+    """Base class. What `fit` learns lies in `arrays`, which are stored without pickles."""
+
+    files: ClassVar[tuple[str, ...]]
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, NDArray[Any]] = {}
+
+    def describe(self, items: Sequence[Mapping[str, Any]]) -> Vectors:
+        """Return a row for each predicted slice."""
+        return np.array([item["embedding"] for item in items])
+
+    def fit(self, vectors: Vectors, labels: NDArray[np.intp], classes: int) -> None:
+        raise NotImplementedError
+
+    def logits(self, vectors: Vectors) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def dump(self) -> list[bytes]:
+        """Return the content of each of `files`."""
+        np.savez(content := io.BytesIO(), allow_pickle=False, **self.arrays)
+        return [content.getvalue()]
+
+    def load(self, contents: Sequence[bytes]) -> None:
+        self.arrays = dict(np.load(io.BytesIO(contents[0]), allow_pickle=False))
+
+
+class NearestNeighbours(Classifier):
+    """Votes of the `k` training slices whose features point most nearly the same way. It stores no picture or name."""
+
+    files = ("knn.npz",)
+
+    def __init__(self, k: int = 15) -> None:
+        super().__init__()
+        self.k = k
+
+    def describe(self, items: Sequence[Mapping[str, Any]]) -> Vectors:
+        vectors = super().describe(items)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+
+    def fit(self, vectors: Vectors, labels: NDArray[np.intp], classes: int) -> None:
+        order = np.lexsort(vectors.T[:8])  # the files' order would tell which rows are one patient's
+        self.arrays = {
+            "gallery": vectors[order].astype(np.float16),
+            "labels": np.eye(classes, dtype=bool)[labels[order]],
+        }
+        self.load(self.dump())
+
+    def load(self, contents: Sequence[bytes]) -> None:
+        super().load(contents)
+        self.gallery = self.arrays["gallery"].astype(np.float32)
+
+    def logits(self, vectors: Vectors) -> NDArray[Any]:
+        distances = np.square(self.gallery).sum(1) - 2 * vectors @ self.gallery.T
+        nearest = np.argpartition(distances, min(self.k, len(self.gallery)) - 1)[:, : self.k]
+        return np.log(self.arrays["labels"][nearest].sum(1) + 0.5)
+
+
+class LinearSVM(Classifier):
+    """One linear support vector machine for each class against the rest, on standardised features."""
+
+    files = ("svm.npz",)
+
+    def __init__(self, c: float = 0.01) -> None:
+        super().__init__()
+        self.c = c
+
+    def fit(self, vectors: Vectors, labels: NDArray[np.intp], classes: int) -> None:
+        from sklearn.svm import LinearSVC
+
+        mean, spread = vectors.mean(0), vectors.std(0) + 0.1 * vectors.std() + 1e-6
+        self.arrays = {"weights": np.zeros((vectors.shape[1], classes)), "bias": np.full(classes, -1.0)}
+        for label in np.unique(labels):
+            machine = LinearSVC(C=self.c, dual=False).fit((vectors - mean) / spread, labels == label)
+            self.arrays["weights"][:, label] = weights = machine.coef_[0] / spread
+            self.arrays["bias"][label] = machine.intercept_[0] - weights @ mean
+
+    def logits(self, vectors: Vectors) -> NDArray[Any]:
+        return 2 * (vectors @ self.arrays["weights"] + self.arrays["bias"])  # margins of 1 are about as sure as that

@@ -1,0 +1,74 @@
+"""A conditional random field as a differentiable layer, for 2D and 3D."""
+
+from __future__ import annotations
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class MeanFieldCRF(nn.Module):
+    """Mean-field inference (Krähenbühl and Koltun 2011) within a window, for each channel's yes or no.
+
+    The unary energy is -log p. Two places that disagree pay `appearance` times a Gaussian of their distance and of
+    their difference in the image, plus `smoothness` times a Gaussian of their distance. Each Gaussian of the distance
+    sums to 1 over the window.
+
+    Args:
+        spatial_dims: 2 for slices, 3 for volumes.
+        radius: how far the window reaches along each axis.
+        iterations: the mean-field updates.
+        appearance: the first term's weight, in logits.
+        smoothness: the second term's.
+        sigmas: of the first term's distance, its difference in the image, and the second term's distance.
+        learn: whether those five numbers are trained. If not, the layer adds nothing to a network's weights.
+    """
+
+    logs: Tensor
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        radius: int = 2,
+        iterations: int = 3,
+        appearance: float = 3.0,
+        smoothness: float = 0.5,
+        sigmas: tuple[float, float, float] = (2.0, 0.1, 1.0),
+        learn: bool = True,
+    ) -> None:
+        super().__init__()
+        self.radius, self.iterations, self.initial = radius, iterations, [appearance, smoothness, *sigmas]
+        steps = itertools.product(range(-radius, radius + 1), repeat=spatial_dims)
+        self.offsets = [offset for offset in steps if any(offset)]
+        if learn:
+            self.logs = nn.Parameter(torch.tensor(self.initial).log())
+        else:
+            self.register_buffer("logs", torch.tensor(self.initial).log(), persistent=False)
+
+    def extra_repr(self) -> str:
+        return f"radius={self.radius}, iterations={self.iterations}, initial={self.initial}"
+
+    def _neighbours(self, x: Tensor) -> list[Tensor]:
+        """Return `x` as seen at each offset, with zero beyond its edge."""
+        reach = self.radius
+        padded = functional.pad(x, [reach] * (2 * len(self.offsets[0])))
+        boxes = ([slice(reach + step, (step - reach) or None) for step in offset] for offset in self.offsets)
+        return [padded[(..., *box)] for box in boxes]
+
+    def forward(self, logits: Tensor, image: Tensor) -> Tensor:
+        appearance, smoothness, *sigmas = self.logs.exp().unbind()
+        distances = logits.new_tensor(self.offsets, dtype=self.logs.dtype).square().sum(1)
+        wide, narrow = ((-distances / (2 * sigma**2)).softmax(0) for sigma in sigmas[::2])
+        image, sharpness = image.to(self.logs.dtype).contiguous(), -0.5 / sigmas[1] ** 2
+        kernels = [
+            (appearance * near) * ((other - image).square().sum(1, keepdim=True) * sharpness).exp() + smoothness * close
+            for other, near, close in zip(self._neighbours(image), wide.unbind(), narrow.unbind(), strict=True)
+        ]
+        refined = unary = logits.to(self.logs.dtype).contiguous()
+        for _ in range(self.iterations):
+            votes, refined = self._neighbours((refined / 2).tanh()), unary  # p(yes) - p(no)
+            for kernel, vote in zip(kernels, votes, strict=True):
+                refined = torch.addcmul(refined, kernel, vote)
+        return refined

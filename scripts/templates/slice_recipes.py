@@ -1,0 +1,276 @@
+"""What sets each slice bundle apart: its shipped recipe, its paper's, and its baselines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from brainbundles.data.classes import ANY_TUMOUR, HEALTHY, TUMOURS
+from templates.common import PAPER_TRAINING, Config, compose, ours, refs
+
+GLCM = ["energy", "entropy", "homogeneity", "autocorrelation", "dissimilarity", "cluster shade", "cluster prominence"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`shape` holds the network's arguments, `pipeline` other ids of every config, and `training` those of one."""
+
+    description: str
+    network: str
+    shape: Config
+    training: Config
+    overlays: dict[str, Config]
+    pipeline: Config = field(default_factory=dict)
+    masks: bool = False
+    task: str = "tumour type, or none, from one slice"
+    classes: list[str] = field(default_factory=lambda: sorted((*TUMOURS, HEALTHY)))
+    channels: list[str] = field(default_factory=lambda: ["slice"])
+    data_source: str = "Figshare, Kaggle, SARTAJ and Br35H, and slices cut from BraTS"
+
+
+def framing(before: Config | None = None, after: Config | None = None) -> Config:
+    load, frame = ours("transforms.slices.LoadSliced"), ours("transforms.slices.FrameSliced", **refs("size", "frame"))
+    return compose(*filter(None, (load, before, frame, after)))
+
+
+def texture(keep: bool) -> Config:
+    """The Gabor maximum, after the slice itself if that is kept, and then its LTP maps and GLCM features."""
+    gabor = ours("transforms.texture.GaborMaxd", keep=keep)
+    return compose(gabor, *(ours(f"transforms.texture.{name}", source=int(keep)) for name in ("LTPd", "GLCMd")))
+
+
+def largest_region(min_pixels: int = 0) -> Config:
+    largest = ours("transforms.slice_masks.LargestRegiond", min_pixels=min_pixels)
+    return compose(ours("transforms.slice_masks.MapToRegiond"), largest)
+
+
+def monai(name: str, **arguments: Any) -> Config:
+    return {"_target_": name, "keys": ["image", "mask"], **arguments}
+
+
+def paper(**changes: Any) -> Config:
+    """None of the papers groups its slices, frames the head or smooths its labels."""
+    plain = {"frame": "whole", "mirror": False, "augmentation": compose(), "loss#smoothing": 0.0, "grouping": False}
+    return plain | PAPER_TRAINING | changes
+
+
+KNN = {"knn": ours("heads.classifiers.NearestNeighbours")}
+# 20 epochs of four fifths of Kaggle's 7,023 images.
+BTCNN_PAPER = paper(
+    size=200,
+    frame="contour",
+    framing=framing(before=ours("transforms.slices.EqualizeSliced")),
+    batch_size=24,
+    epochs=20,
+    steps_per_epoch=234,
+    val_interval=20,
+    test_fraction=0.0,
+    fold=0,
+)
+IVGG_PAPER = paper(
+    size=128,
+    omit=["meningioma", "pituitary", ANY_TUMOUR],
+    in_channels=3 + len(GLCM),
+    features=texture(keep=False),
+    masking=compose(ours("transforms.slice_masks.MorphologyRegiond")),
+    augmentation=compose(monai("RandAffined", prob=2 / 3, translate_range=[0, 8], padding_mode="zeros")),
+    test_fraction=0.3,
+)
+
+RECIPES = {
+    "saetcn": Recipe(
+        description="SAETCN: glioma, meningioma, pituitary tumour or none, from one slice.",
+        network="networks.saetcn.SAETCN",
+        pipeline={"size": 160},
+        shape={
+            "stem": 16,
+            "widths": [64, 128, 128, 128],
+            "depths": [2, 2, 2, 1],
+            "strides": [2, 2, 1, 1],
+            "modules": 4,
+            "locate": True,
+        },
+        training={"epochs": 40, "val_interval": 4},
+        overlays={
+            "paper": paper(
+                size=224,
+                stem=64,
+                widths=[256, 512, 1024, 2048],
+                depths=[3, 4, 6, 3],
+                strides=[1, 2, 2, 2],
+                locate=False,
+            )
+        },
+    ),
+    "btcnn": Recipe(
+        description="BT-CNN: glioma, meningioma, pituitary tumour or none, from one slice.",
+        network="networks.btcnn.BTCNN",
+        shape={
+            "size": 128,
+            "widths": [16, 32, 32, 32, 48],
+            "pools": [2, 2, 2, 1, 1],
+            "stride": 2,
+            "dense": [250, 100],
+            "locate": True,
+        },
+        training={"epochs": 25, "val_interval": 25},
+        overlays={
+            "paper": BTCNN_PAPER
+            | {
+                "widths": [256, 128, 64, 32, 16],
+                "pools": [2] * 5,
+                "stride": 1,
+                "dense": [250, 250, 250, 100, 100, 100, 60, 30, 15],
+                "locate": False,
+            },
+            "cnn_knn": BTCNN_PAPER
+            | {
+                "network_def": ours("networks.baselines.CNNKNN", out_channels="$len(@classes)", **refs("size")),
+                "heads": KNN,
+                "head": "knn",
+            },
+        },
+    ),
+    "pcnn_svm": Recipe(
+        description="PCNN with a softmax, KNN or SVM head: glioma, meningioma, pituitary tumour or none.",
+        network="networks.pcnn.PCNN",
+        pipeline={"heads": KNN | {"svm": ours("heads.classifiers.LinearSVM")}, "head": "svm"},
+        shape={
+            "size": 128,
+            "micro": [16, 32, 64, 64, 64],
+            "macro": [8],
+            "pools": [2, 2, 2, 1, 1],
+            "stride": 2,
+            "dense": [96],
+            "locate": True,
+        },
+        training={"epochs": 18, "val_interval": 18},
+        overlays={
+            # 30 epochs of four fifths of SARTAJ's 2,870 training images.
+            "paper": paper(
+                size=60,
+                micro=[16, 32, 64],
+                macro=[16, 32, 64],
+                pools=[2, 2, 2],
+                stride=1,
+                dense=[],
+                locate=False,
+                augmentation=compose(
+                    monai(
+                        "RandAffined", prob=1.0, scale_range=[0.1] * 2, translate_range=[3] * 2, shear_range=[0.1] * 2
+                    )
+                ),
+                learning_rate=0.002,
+                optimizer={
+                    "_target_": "torch.optim.SGD",
+                    "params": "$@network.parameters()",
+                    "lr": "@learning_rate",
+                    "momentum": 0.9,
+                },
+                epochs=30,
+                steps_per_epoch=72,
+                val_interval=30,
+            )
+        },
+    ),
+    "ivgg": Recipe(
+        description="MTDS: glioma, meningioma, pituitary tumour or none, and the tumour's mask, from one slice.",
+        task="tumour type, or none, and a mask, from one slice",
+        network="networks.ivgg.IVGG",
+        masks=True,
+        channels=["slice", "Gabor maximum", "upper LTP", "lower LTP", *GLCM],
+        pipeline={
+            "size": 96,
+            "in_channels": 4 + len(GLCM),
+            "features": texture(keep=True),
+            "masking": largest_region(),
+        },
+        shape={
+            "stems": [16, 16],
+            "widths": [32, 32],
+            "dilations": [1, 2, 3],
+            "stride": 2,
+            "attention": 3,
+            "dense": 128,
+            "locate": True,
+        },
+        training={
+            "epochs": 14,
+            "val_interval": 14,
+            "mixup": 0.05,
+            "locating_loss": ours("engines.loss.LocatingLoss", full=1.0),
+        },
+        overlays={
+            "paper": IVGG_PAPER
+            | {
+                "stems": [64, 128],
+                "widths": [256, 512],
+                "dilations": [1, 1, 1],
+                "stride": 1,
+                "attention": 1,
+                "dense": 512,
+                "locate": False,
+                "mixup": 0.2,
+            },
+            "vgg16": IVGG_PAPER
+            | {
+                "network_def": ours("networks.baselines.VGG16", out_channels="$len(@classes)", **refs("in_channels")),
+                "mixup": 0.0,
+            },
+        },
+    ),
+    "crf_resnet_xgb": Recipe(
+        description="CNN-CRF, ResNet-50 and XGBoost: the mask and type of a tumour that is known to be in a slice.",
+        task="mask and tumour type, from one slice that has a tumour",
+        network="networks.patch_cnn.PatchCNN",
+        masks=True,
+        classes=list(TUMOURS),
+        data_source="Figshare, Kaggle and SARTAJ",
+        pipeline={
+            "size": 160,
+            "omit": [HEALTHY, ANY_TUMOUR],
+            "masking": largest_region(),
+            "heads": {"xgboost": ours("heads.boosted.BoostedResNet")},
+            "head": "xgboost+softmax",
+        },
+        shape={
+            "widths": [16, 32, 32, 64, 64, 64, 64, 64, 64],
+            "strides": [2, 2, 1, 2, 1, 1, 1, 1, 1],
+            "dilations": [1, 1, 1, 1, 1, 2, 4, 2, 1],
+            "window": 1,
+            "dropout": 0.0,
+            "residual": True,
+            "crf": True,
+        },
+        training={
+            "epochs": 15,
+            "val_interval": 15,
+            "locating_loss": ours("engines.loss.LocatingLoss", full=1.0, weight=2.0),
+        },
+        overlays={
+            "paper": paper(
+                size=256,
+                framing=framing(after={"_target_": "NormalizeIntensityd", "keys": ["image"]}),
+                masking=largest_region(300),
+                head="xgboost",
+                widths=[32, 32, 64, 64],
+                strides=[1, 2, 1, 2],
+                dilations=[1, 1, 1, 1],
+                window=5,
+                dropout=0.2,
+                residual=False,
+                augmentation=compose(
+                    ours("transforms.slice_augment.RandSlicePatchd", size=32),
+                    monai("Rand2DElasticd", prob=0.3, spacing=[16, 16], magnitude_range=[0.2, 1.0]),
+                    monai("RandRotate90d", prob=0.5),
+                    monai("RandFlipd", prob=0.5, spatial_axis=0),
+                    monai("EnsureTyped", track_meta=False),
+                ),
+                test_fraction=0.0,
+                fold=0,
+                **{"loss#weight": 0.0},
+            ),
+            "two_classes": {"omit": [], "binary": True},
+        },
+    ),
+}

@@ -8,17 +8,14 @@ float32 on the exams, which then need masks.
 
 from __future__ import annotations
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import fire
+from timing import time_python
 
 import brainbundles
 from brainbundles.data.exams import Exam
@@ -52,15 +49,8 @@ def ours(*flags: str) -> Pipeline:
 
 
 def run(pipeline: Pipeline, exams: Sequence[Exam]) -> tuple[float, float]:
-    """Return the seconds and the peak gigabytes of one process."""
-    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "log").open("w") as log:
-        command = [sys.executable, *map(str, pipeline(exams, Path(scratch)))]
-        began = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=log, stderr=log).pid, 0)
-        seconds = time.perf_counter() - began
-        if status:
-            sys.exit(Path(log.name).read_text())
-    return seconds, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    with tempfile.TemporaryDirectory() as scratch:
+        return time_python(pipeline(exams, Path(scratch)))
 
 
 def measure(pipeline: Pipeline, exams: Sequence[Exam], repeats: int) -> Timing:

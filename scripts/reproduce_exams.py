@@ -46,7 +46,7 @@ def flair_alone(name: str, brats: str, scratch: Path) -> Any:
     return brainbundles.evaluate(name, scratch / "flair", allow_missing=True, output_dir=scratch / "flair-scores")
 
 
-def results(full: Scores, flair: Scores) -> str:
+def results(full: Scores, flair: Scores, crf: Scores) -> str:
     summary = full.summary
     metrics = [
         ("Dice", "dice", ".3f"),
@@ -67,6 +67,7 @@ def results(full: Scores, flair: Scores) -> str:
             ),
             f"| Cases with an empty mask | {' | '.join(str(full.empty_masks(region)) for region in REGIONS)} |",
             f"| Dice from FLAIR alone | {flair.summary['dice_wt']:.3f} | | |",
+            f"| Dice with `--crf` | {' | '.join(format(crf.summary[f'dice_{each}'], '.3f') for each in REGIONS)} |",
             "",
             "| By class | The paper's claim | Ours, on unseen patients |\n|---|---|---|",
             *(f"| Dice, {name} | {PAPER_DICE[name]:.3f} | {summary[f'dice_{name}']:.3f} |" for name in CLASSES),
@@ -79,7 +80,8 @@ def score(brats: str) -> None:
     for name in RECIPES:
         with tempfile.TemporaryDirectory() as scratch:
             full: Any = brainbundles.evaluate(name, brats, split_file=SPLIT, output_dir=Path(scratch, "scores"))
-            text = results(full, flair_alone(name, brats, Path(scratch)))
+            crf: Any = brainbundles.evaluate(name, brats, split_file=SPLIT, output_dir=Path(scratch, "crf"), crf=True)
+            text = results(full, flair_alone(name, brats, Path(scratch)), crf)
         dice = full.summary["dice_mean"]
         figures = {"mean_dice": dice.mean, "low": dice.low, "high": dice.high}
         publish(name, text, {"split": "test", "patients": dice.patients, **figures})

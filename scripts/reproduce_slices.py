@@ -33,7 +33,7 @@ from brainbundles.reports.class_scores import TITLES, ClassScores
 SPLIT = DOCS / "slices-split.csv"
 SETS = {"Kaggle": "kaggle", "Figshare": "figshare", "SARTAJ": "sartaj", "Br35H": "br35h"}
 COLUMNS = ("file", "label", "patient", "group", "split", "mask")
-BY_FILE = {"grouping": False, "use_folders": False, "val_fraction": 0.0, "test_fraction": 0.2, "epochs": 6}
+BY_FILE = {"grouping": False, "use_folders": False, "val_fraction": 0.0, "test_fraction": 0.2, "epochs": 4}
 
 
 class Paper(NamedTuple):
@@ -61,13 +61,13 @@ PAPERS = {
         0.9895,
         "Kaggle's gliomas against its healthy slices, 70/30 by file",
         "kaggle",
-        {"omit": ["meningioma", "pituitary", ANY_TUMOUR], "test_fraction": 0.3, "epochs": 2},
+        {"omit": ["meningioma", "pituitary", ANY_TUMOUR], "test_fraction": 0.3, "epochs": 1},
     ),
     "crf_resnet_xgb": Paper(
         0.9956,
         "Figshare, 80/20 by slice",
         "figshare",
-        {"epochs": 4},
+        {"epochs": 2},
         "Figshare",
         [{"crf": False}, {"head": "xgboost"}, {"head": "softmax"}],
     ),
@@ -127,10 +127,10 @@ def results(paper: Paper, leaky: ClassScores, sets: dict[str, ClassScores], vari
         [
             "| | Slices, in groups | Accuracy |\n|---|---|---|",
             f"| The paper's claim | | {paper.claim:.3f} |",
-            f"| Ours on the paper's kind of split: {paper.split} | {len(leaky.scored)} | {cell(leaky, 'accuracy')} |",
-            f"| **Ours on unseen groups**: {paper.unseen}'s test rows | {size(unseen)} | **{cell(unseen, 'accuracy')}** |",
+            f"| Ours, the paper's way: {paper.split} | {len(leaky.scored)} | {cell(leaky, 'accuracy')} |",
+            f"| **Ours on unseen groups**: {paper.unseen} test | {size(unseen)} | **{cell(unseen, 'accuracy')}** |",
             "",
-            f"On those unseen groups the calibration error is {cell(unseen, 'calibration_error')}. Recall is {recalls}.",
+            f"On unseen groups, the calibration error is {cell(unseen, 'calibration_error')}.\nRecall is {recalls}.",
             "",
             f"| Test rows of | Slices, in groups | {' | '.join(map(TITLES.__getitem__, shown))} |",
             f"|---|---|{'---|' * len(shown)}",

@@ -17,6 +17,7 @@ from brainbundles.catalog import shipped
 from tests.support import AXIS_ORDERS, ROOT, SAMPLE, dice, needs_sample, run, save, voxels
 
 BUNDLES = list(shipped())
+EXAM_BUNDLES = ["sasnet", "sasnet_2d"]
 EXAM = SAMPLE / "brats/val/Brats18_CBICA_APZ_1"
 
 
@@ -36,7 +37,6 @@ def test_a_bundle_is_whole_and_its_network_builds_from_the_config_alone(name):
     network.load_state_dict(torch.load(folder / "models/model.pt", weights_only=True), strict=True)
     assert isinstance(parser.get_parsed_content("inferer"), Inferer)
     assert "non-commercial" in (folder / "LICENSE").read_text()
-    assert (folder / "models/model.pt").stat().st_size < 25e6
     for config, properties in [("train.json", TrainProperties), ("inference.json", InferProperties)]:
         parser = ConfigParser(ConfigParser.load_config_file(folder / "configs" / config))
         assert [entry["id"] for entry in properties.values() if entry["required"] and entry["id"] not in parser] == []
@@ -45,10 +45,15 @@ def test_a_bundle_is_whole_and_its_network_builds_from_the_config_alone(name):
 @pytest.mark.parametrize("name", BUNDLES)
 def test_readme_card_and_list_give_one_score(name):
     score = json.loads((shipped()[name] / "configs/metadata.json").read_text())["eval_metrics"]
-    figure = f"{score['mean_dice']:.3f}"
+    figure = f"{score.get('mean_dice') or score['accuracy']:.3f}"
     assert figure in (shipped()[name] / "docs/README.md").read_text()
     assert re.search(rf"`{name}`.*{figure}", (ROOT / "README.md").read_text())
     assert figure in run("list").stdout
+
+
+def test_the_weights_stay_small():
+    sizes = [path.stat().st_size for path in ROOT.glob("bundles/*/models/*")]
+    assert max(sizes) < 25e6 and sum(sizes) < 50e6
 
 
 def test_the_demo_finds_the_phantoms_tumour(tmp_path):
@@ -68,7 +73,7 @@ def test_the_train_config_alone_trains_on_phantoms_and_says_so(tmp_path):
 
 
 @needs_sample
-@pytest.mark.parametrize("name", BUNDLES)
+@pytest.mark.parametrize("name", EXAM_BUNDLES)
 def test_real_exams_are_segmented_and_seen_patients_left_out(name):
     scores = brainbundles.evaluate(name, SAMPLE / "brats")
     assert [row["status"] for row in scores.cases] == ["ok"] * 3 + ["left_out"] * 7

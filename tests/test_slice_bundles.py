@@ -1,17 +1,30 @@
-"""Every slice bundle and overlay, trained on phantoms."""
+"""Every slice bundle and overlay, trained on phantoms, and the shipped weights."""
 
 import json
 
 import numpy as np
 import pytest
 from PIL import Image
+from skimage import data as photographs
 from templates.slice_recipes import RECIPES
 
 import brainbundles
 from brainbundles import BundleError
 from brainbundles.catalog import find_bundle
 from brainbundles.data.slice_phantoms import write_slice_phantoms
-from tests.support import SMALL, dice, flags, run, table, weights
+from tests.support import (
+    ROOT,
+    SAMPLE,
+    SMALL,
+    dice,
+    flags,
+    needs_sample,
+    run,
+    save_in_every_form,
+    save_slice,
+    table,
+    weights,
+)
 
 OVERLAYS = [(name, overlay) for name, recipe in RECIPES.items() for overlay in recipe.overlays]
 FEW_TREES = {"heads#xgboost#trees": 20, "heads#xgboost#view": 32}
@@ -85,3 +98,42 @@ def test_one_override_chooses_the_head_and_no_head_is_a_pickle(slice_phantoms, t
     (bundle / "models/svm.npz").write_bytes(b"")
     with pytest.raises(BundleError, match=r"svm\.npz: missing, or not fitted with these weights"):
         brainbundles.predict("new", bundle)
+
+
+@pytest.fixture(params=RECIPES)
+def shipped(request):
+    if request.param == "crf_resnet_xgb":
+        request.getfixturevalue("imagenet")
+    return request.param
+
+
+def test_shipped_weights_find_noise_blanks_and_photographs_unfamiliar(shipped, tmp_path):
+    random = np.random.default_rng(0)
+    pictures = {name: getattr(photographs, name)() for name in ("astronaut", "camera", "chelsea", "coffee", "page")}
+    pictures |= {"black": np.zeros((200, 200)), "white": np.full((200, 200), 255)}
+    pictures |= {"uniform": random.uniform(0, 255, (256, 256)), "normal": random.normal(128, 20, (512, 512))}
+    for name, pixels in pictures.items():
+        save_slice(tmp_path / f"in/{name}.png", pixels.astype(np.uint8))
+    assert {row["case"]: row["status"] for row in brainbundles.predict("in", shipped)} == dict.fromkeys(
+        pictures, "unfamiliar"
+    )
+
+
+@needs_sample
+def test_shipped_weights_are_right_on_real_slices_and_leave_out_those_seen(shipped):
+    split = {row["file"]: row["split"] for row in table(ROOT / "docs/slices-split.csv")}
+    scores = brainbundles.evaluate(shipped, SAMPLE / "figshare")
+    assert {row["case"] for row in scores.scored} == {
+        row["case"] for row in scores.cases if split[f"figshare/{row['case']}.mat"] == "test"
+    }
+    assert scores.summary["accuracy"].mean > 0.65
+    assert not RECIPES[shipped].masks or scores.summary["dice"].mean > 0.4
+
+
+@needs_sample
+def test_a_real_slice_gives_the_same_probabilities_in_every_form(tmp_path):
+    for path in SAMPLE.glob("kaggle/Testing/*/*0.jpg"):
+        save_in_every_form(tmp_path / "in" / path.stem, np.asarray(Image.open(path).convert("L")))
+    rows = sorted(brainbundles.predict("in", "saetcn"), key=lambda row: row["case"])
+    chances = [[row[f"p_{name}"] for name in RECIPES["saetcn"].classes] for row in rows]
+    assert rows and np.ptp(np.reshape(chances, (len(list(tmp_path.glob("in/*"))), -1, 4)), axis=1).max() < 0.03

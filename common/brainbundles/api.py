@@ -114,8 +114,8 @@ def cross_validate(
     cases = []
     for fold in range(folds):
         run = folder / f"fold_{fold}"
-        where = {"resume" if (run / "config.json").exists() else "output_dir": run}
-        train(bundle, dataset_dir, **settings | where | {"fold": fold})
+        where: dict[str, Any] = {"resume" if (run / "config.json").exists() else "output_dir": run}
+        train(bundle, dataset_dir, **{**settings, **where, "fold": fold})
         used = read_json(run / "config.json")
         shared = {key: used[key] for key in ("grouping", "label_scheme", "allow_missing") if key in used}
         scores = evaluate(run, dataset_dir, split_file=run / "split.csv", split="val", output_dir=run / "val", **shared)

@@ -103,6 +103,25 @@ def prediction(evaluator: str, report: str, **report_arguments: Any) -> Config:
     }
 
 
+def training_steps(log: str, trainer: str, *settings: str) -> Config:
+    """The ids below `train` that follow its `dataset`."""
+    return {
+        "dataloader": ours("engines.sampling.PatchLoader", dataset="@train#dataset", **refs("batch_size", "workers")),
+        "inferer": {"_target_": "SimpleInferer"},
+        "handlers": ["@checkpoints", ours(f"reports.training.{log}", **refs("checkpoints"))],
+        "trainer": ours(
+            f"engines.trainer.{trainer}",
+            max_epochs="@epochs",
+            epoch_length="@steps_per_epoch",
+            train_data_loader="@train#dataloader",
+            loss_function="@loss",
+            inferer="@train#inferer",
+            train_handlers="@train#handlers",
+            **refs("device", "network", "optimizer", "lr_scheduler", "precision", "frozen_norms", *settings),
+        ),
+    }
+
+
 def tensor_format(kind: str, form: str, channels: list[str], shape: list[Any]) -> Config:
     return {
         "type": kind,

@@ -173,21 +173,7 @@ def train(recipe: Recipe) -> Config:
                 transform=[load, "@patches", "@augmentation", regions],
                 **refs("seed"),
             ),
-            "dataloader": ours(
-                "engines.sampling.PatchLoader", dataset="@train#dataset", **refs("batch_size", "workers")
-            ),
-            "inferer": {"_target_": "SimpleInferer"},
-            "handlers": ["@checkpoints", ours("reports.training.TrainingLog", **refs("checkpoints"))],
-            "trainer": ours(
-                "engines.trainer.PatchTrainer",
-                max_epochs="@epochs",
-                epoch_length="@steps_per_epoch",
-                train_data_loader="@train#dataloader",
-                loss_function="@loss",
-                inferer="@train#inferer",
-                train_handlers="@train#handlers",
-                **refs("device", "network", "optimizer", "lr_scheduler", "precision", "frozen_norms"),
-            ),
+            **common.training_steps("TrainingLog", "PatchTrainer"),
         },
         "validate": {
             "dataset": {"_target_": "Dataset", "data": "$@exams.val", "transform": [load, tensors, regions]},

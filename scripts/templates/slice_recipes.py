@@ -144,7 +144,7 @@ RECIPES = {
             "dense": [96],
             "locate": True,
         },
-        training={"epochs": 18, "val_interval": 18},
+        training={"epochs": 14, "val_interval": 14},
         overlays={
             # 30 epochs of four fifths of SARTAJ's 2,870 training images.
             "paper": paper(
@@ -195,8 +195,8 @@ RECIPES = {
             "locate": True,
         },
         training={
-            "epochs": 14,
-            "val_interval": 14,
+            "epochs": 10,
+            "val_interval": 10,
             "mixup": 0.05,
             "locating_loss": ours("engines.loss.LocatingLoss", full=1.0),
         },
@@ -230,7 +230,11 @@ RECIPES = {
             "size": 160,
             "omit": [HEALTHY, ANY_TUMOUR],
             "masking": largest_region(),
-            "heads": {"xgboost": ours("heads.boosted.BoostedResNet")},
+            "heads": {
+                "xgboost": ours(
+                    "heads.boosted.BoostedResNet", precision=ours("engines.hardware.cpu_precision", **refs("precision"))
+                )
+            },
             "head": "xgboost+softmax",
         },
         shape={

@@ -121,22 +121,7 @@ def train(recipe: Recipe) -> Config:
                 transform=[ours("transforms.slice_augment.TrainingSliced"), "@augmentation", "@features"],
                 **refs("seed"),
             ),
-            "dataloader": ours(
-                "engines.sampling.PatchLoader", dataset="@train#dataset", **refs("batch_size", "workers")
-            ),
-            "inferer": {"_target_": "SimpleInferer"},
-            "handlers": ["@checkpoints", ours("reports.training.SliceTrainingLog", **refs("checkpoints"))],
-            "trainer": ours(
-                "engines.trainer.SliceTrainer",
-                max_epochs="@epochs",
-                epoch_length="@steps_per_epoch",
-                train_data_loader="@train#dataloader",
-                loss_function="@loss",
-                inferer="@train#inferer",
-                train_handlers="@train#handlers",
-                **refs("device", "network", "optimizer", "lr_scheduler", "precision", "frozen_norms"),
-                **refs("locating_loss", "mixup"),
-            ),
+            **common.training_steps("SliceTrainingLog", "SliceTrainer", "locating_loss", "mixup"),
         },
         "validate": {
             "dataset": {"_target_": "Dataset", "data": "$@slices.val", "transform": "@features"},

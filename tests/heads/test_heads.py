@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from brainbundles.heads.calibration import fit_temperature, probabilities
+from brainbundles.heads.calibration import Calibration, fit_temperature, probabilities
 from brainbundles.heads.familiarity import Familiarity
 
 
@@ -12,6 +12,16 @@ def test_the_true_temperature_is_recovered_from_partly_partial_labels(temperatur
     fitting = random.multinomial(1, probabilities(logits)).astype(bool)
     fitting[:2000, 1:] = fitting[:2000, 1:].any(1, keepdims=True)
     assert fit_temperature(logits * temperature, fitting) == pytest.approx(temperature, rel=0.06)
+
+
+def test_offsets_undo_a_lean_between_types_and_leave_health_alone():
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 2, (6000, 4))
+    fitting = random.multinomial(1, probabilities(logits)).astype(bool)
+    leaning = Calibration(1, [0, 1, 3], [0.6, -0.6, 0])(logits)
+    fitted = Calibration.fit(leaning, fitting, [0, 1, 3], np.ones(6000))
+    assert fitted.offsets == pytest.approx([-0.6, 0.6, 0], abs=0.1)
+    assert probabilities(fitted(leaning))[:, 2] == pytest.approx(probabilities(leaning, fitted.temperature)[:, 2])
 
 
 def test_a_few_right_answers_do_not_make_a_model_certain():

@@ -41,6 +41,11 @@ def pick_precision(precision: str, device: torch.device) -> str:
     return "bfloat16" if native else "float32"
 
 
+def cpu_precision(precision: str) -> str:
+    """The format for work that stays on the CPU, whatever the network's device."""
+    return pick_precision("float32" if precision == "float32" else "auto", torch.device("cpu"))
+
+
 def autocast(device: torch.device, precision: str) -> torch.autocast:
     enabled = precision != "float32"
     return torch.autocast(device.type, PRECISIONS[precision] if enabled else None, enabled)

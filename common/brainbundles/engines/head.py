@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +18,17 @@ from numpy.typing import NDArray
 from torch import nn
 
 from brainbundles.catalog import HEAD, weights_digest
+from brainbundles.data.classes import HEALTHY
 from brainbundles.data.decoys import make_decoy
 from brainbundles.data.pictures import Picture
 from brainbundles.data.slices import Slice
 from brainbundles.engines.batches import predict_batch
 from brainbundles.engines.loading import Item
-from brainbundles.engines.slice_set import SliceSet
+from brainbundles.engines.slice_set import SliceSet, group_weights
 from brainbundles.engines.weights import load_tensors, save_tensors
 from brainbundles.errors import BundleError, unknown
 from brainbundles.files import write_bytes
-from brainbundles.heads.calibration import fit_temperature, probabilities
+from brainbundles.heads.calibration import NONE, Calibration, fit_temperature, probabilities
 from brainbundles.heads.classifiers import Classifier
 from brainbundles.heads.familiarity import Familiarity
 from brainbundles.settings import unescaped
@@ -63,12 +65,12 @@ def _logits(name: str, heads: Mapping[str, Classifier], items: Sequence[Item]) -
     return heads[name].logits(heads[name].describe(items))
 
 
-def _mean_logits(logits: Mapping[str, NDArray[Any]], temperatures: Mapping[str, float]) -> NDArray[Any]:
-    return np.mean([values / temperatures[name] for name, values in logits.items()], axis=0)
+def _mean_logits(logits: Mapping[str, NDArray[Any]], calibrations: Mapping[str, Calibration]) -> NDArray[Any]:
+    return np.mean([calibrations[name](values) for name, values in logits.items()], axis=0)
 
 
 class HeadFitter:
-    """Fits `heads` on a run's training slices, and their temperatures and the limit of familiarity on validation.
+    """Fits `heads` on a run's training slices, and their calibrations and the limit of familiarity on validation.
 
     Args:
         slices: the run's slices, as `framing` left them.
@@ -108,20 +110,24 @@ class HeadFitter:
     def _scored(self, batch: list[Item]) -> dict[str, Any]:
         return {name: _logits(name, self.heads, batch) for name in (SOFTMAX, *self.heads)}
 
+    def _calibrate(self, scored: Mapping[str, NDArray[Any]]) -> None:
+        right, weights = np.array([item["label"] for item in self.slices.val]), group_weights(self.slices.val)
+        types = [column for column, name in enumerate(self.slices.classes) if name != HEALTHY]
+        self.calibrations = {name: Calibration.fit(scored[name], right, types, weights) for name in self.calibrations}
+        if len(self.parts) > 1:
+            joint = _mean_logits({name: scored[name] for name in self.parts}, self.calibrations)
+            self.calibrations[self.head] = Calibration(fit_temperature(joint, right), [], [])
+
     def fit(self) -> None:
         self.network.eval()
         train, val = self.slices.train, self.slices.val
         known = self._predicted(train if self.heads else train[:: len(train) // MAX_SCANS + 1], self._described)
         for name, head in self.heads.items():
             head.fit(known[name], known["labels"], len(self.slices.classes))
-        self.temperatures = dict.fromkeys((SOFTMAX, *self.heads), 1.0)
+        self.calibrations = dict.fromkeys((SOFTMAX, *self.heads), NONE)
         scans = known["features"]
         if val:
-            scored, right = self._predicted(val, self._scored), np.array([item["label"] for item in val])
-            self.temperatures = {name: fit_temperature(scored[name], right) for name in self.temperatures}
-            if len(self.parts) > 1:
-                joint = _mean_logits({name: scored[name] for name in self.parts}, self.temperatures)
-                self.temperatures[self.head] = fit_temperature(joint, right)
+            self._calibrate(scored := self._predicted(val, self._scored))
             held_out = scored["features"]
         else:
             logger.warning("There is no validation split, so the probabilities are not calibrated.")
@@ -140,7 +146,8 @@ class HeadFitter:
                 write_bytes((bundle / HEAD).with_name(name), content, sync=True)
                 files[name] = hashlib.sha256(content).hexdigest()
         arrays = {name: torch.from_numpy(getattr(self.familiarity, name)) for name in ("means", "whiteners")}
-        values = {"files": files, "temperatures": self.temperatures, "limit": self.familiarity.limit}
+        calibrations = {name: asdict(each) for name, each in self.calibrations.items()}
+        values = {"files": files, "calibrations": calibrations, "limit": self.familiarity.limit}
         save_tensors(bundle / HEAD, {"format": FORMAT, "weights": weights_digest(bundle), **values, **arrays})
 
 
@@ -162,8 +169,8 @@ class Classifyd(Transform):
             raise BundleError(f"{self.path}: belongs to other weights. Restore both files from a copy, or train again.")
         for name in set(self.parts) - {SOFTMAX}:
             self.heads[name].load([self._checked(file, stored["files"]) for file in self.heads[name].files])
-        self.temperatures = stored["temperatures"]
-        self.joint = self.temperatures.get(head, 1.0) if len(self.parts) > 1 else 1.0
+        self.calibrations = {name: Calibration(**each) for name, each in stored["calibrations"].items()}
+        self.joint = self.calibrations.get(head, NONE) if len(self.parts) > 1 else NONE
         self.familiarity = Familiarity(stored["means"].numpy(), stored["whiteners"].numpy(), stored["limit"])
 
     def _checked(self, name: str, digests: Mapping[str, str]) -> bytes:
@@ -176,8 +183,8 @@ class Classifyd(Transform):
         (features,) = _features([data])
         if len(features) != self.familiarity.means.shape[1]:
             raise BundleError(f"{self.path}: does not fit this network and inferer. Use those of its training.")
-        logits = _mean_logits({name: _logits(name, self.heads, [data]) for name in self.parts}, self.temperatures)
-        chances = probabilities(logits[0], self.joint)
+        logits = _mean_logits({name: _logits(name, self.heads, [data]) for name in self.parts}, self.calibrations)
+        (chances,) = probabilities(self.joint(logits))
         data = data | {"probabilities": dict(zip(self.classes, chances.tolist(), strict=True))}
         if data["frame"].white == data["frame"].black or self.familiarity.oddness(features) > self.familiarity.limit:
             data["unfamiliar"] = (

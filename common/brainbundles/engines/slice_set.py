@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from brainbundles.catalog import FINGERPRINTS
 from brainbundles.data.classes import ANY_TUMOUR, HEALTHY, classes_of, conflict, fitting
@@ -192,9 +193,14 @@ def _pictures(items: Sequence[Item], slices: Sequence[Slice], numbers: list[int]
     return pictures
 
 
-def _draws(pictures: Sequence[Item]) -> list[Item]:
-    """Repeat pictures, so that a group's share of training grows with the root of its size, not with its size."""
+def group_weights(pictures: Sequence[Item]) -> NDArray[np.float64]:
+    """Weigh pictures, so that a group's share grows with the root of its size, not with its size."""
     sizes = Counter(picture["group"] for picture in pictures)
-    weights = np.array([sizes[picture["group"]] ** -0.5 for picture in pictures])
+    return np.array([sizes[picture["group"]] ** -0.5 for picture in pictures])
+
+
+def _draws(pictures: Sequence[Item]) -> list[Item]:
+    """Repeat each picture by its weight."""
+    weights = group_weights(pictures)
     counts = np.diff(np.floor(np.cumsum(weights / weights.min()) + 0.5), prepend=0).astype(int)
     return [picture for picture, count in zip(pictures, counts, strict=True) for _ in range(count)]

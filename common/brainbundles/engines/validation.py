@@ -14,7 +14,7 @@ from torch import Tensor
 from brainbundles.data.labels import REGIONS
 from brainbundles.engines.loading import Item
 from brainbundles.heads.calibration import fit_temperature, log_likelihoods
-from brainbundles.metrics.overlap import dice
+from brainbundles.metrics.overlap import dice, mask_dice
 from brainbundles.transforms.slice_masks import MapToRegiond
 
 
@@ -64,8 +64,7 @@ class ClassFit(_SeveralScores):
                 raise item["error"]
             self.answers.append((item["pred"], item["label"]))
             if "map" in item and item["mask"].any():
-                predicted, truth = MapToRegiond()(item)["region"] > 0.5, item["mask"][0] > 0.5
-                self.overlaps.append(dice((predicted & truth).sum(), predicted.sum() + truth.sum()))
+                self.overlaps.append(mask_dice(MapToRegiond()(item)["region"] > 0.5, item["mask"][0] > 0.5))
 
     def compute(self) -> dict[str, float]:
         logits, fitting = map(np.array, zip(*self.answers, strict=True))

@@ -33,13 +33,16 @@ class BoostedResNet(Classifier):
         scales: the sides of the views, in widths of the tumour. The first shows only the segmented pixels.
         view: the side of each view in pixels.
         trees: the rounds of boosting.
+        precision: that of the ResNet, which runs on the CPU.
     """
 
     files = ("attention.npz", "xgboost.ubj")
 
-    def __init__(self, scales: Sequence[float] = (1.2, 2.0, 5.0), view: int = 96, trees: int = 200) -> None:
+    def __init__(
+        self, scales: Sequence[float] = (1.2, 2.0, 5.0), view: int = 96, trees: int = 200, precision: str = "float32"
+    ) -> None:
         super().__init__()
-        self.scales, self.view, self.trees = scales, view, trees
+        self.scales, self.view, self.trees, self.precision = scales, view, trees, precision
 
     def _views(self, item: Mapping[str, Any]) -> list[NDArray[np.float32]]:
         plane = np.asarray(item["image"][0], np.float32)
@@ -59,7 +62,7 @@ class BoostedResNet(Classifier):
         rows = []
         for start in range(0, len(items), SLICES_AT_ONCE):
             views = torch.tensor(np.array([self._views(item) for item in items[start : start + SLICES_AT_ONCE]]))
-            rows.append(resnet_features()(views.flatten(0, 1)[:, None]).unflatten(0, views.shape[:2]))
+            rows.append(resnet_features(self.precision)(views.flatten(0, 1)[:, None]).unflatten(0, views.shape[:2]))
         return torch.cat(rows).numpy()
 
     def _standardised(self, vectors: Vectors) -> Tensor:
@@ -103,4 +106,4 @@ class BoostedResNet(Classifier):
 
         super().load(contents)
         self.booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(contents[1]))
-        resnet_features()  # a failed download stops the run before its first slice
+        resnet_features(self.precision)  # a failed download stops the run before its first slice

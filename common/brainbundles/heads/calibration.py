@@ -1,15 +1,18 @@
-"""Temperature scaling (Guo et al. 2017), for labels that may be partial."""
+"""Temperature scaling (Guo et al. 2017) with an offset for each type of tumour, for labels that may be partial."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import optimize
 
 TEMPERATURES = np.exp(np.linspace(-2, 2, 161))
 # The spread of a prior on the logarithm. Without it, a few slices that are all right would drive the temperature to 0.
 PRIOR = 0.3
+OFFSET_PRIOR = 1.0
 
 
 def probabilities(logits: NDArray[Any], temperature: float = 1.0) -> NDArray[np.float64]:
@@ -25,3 +28,33 @@ def log_likelihoods(logits: NDArray[Any], fitting: NDArray[np.bool_], temperatur
 def fit_temperature(logits: NDArray[Any], fitting: NDArray[np.bool_]) -> float:
     likelihoods = np.array([log_likelihoods(logits, fitting, temperature).sum() for temperature in TEMPERATURES])
     return float(TEMPERATURES[np.argmax(likelihoods - 0.5 * (np.log(TEMPERATURES) / PRIOR) ** 2)])
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The `offsets` only move probability between the classes in `types`, so that of any tumour stays as it was."""
+
+    temperature: float
+    types: list[int]
+    offsets: list[float]
+
+    @classmethod
+    def fit(cls, logits: NDArray[Any], fitting: NDArray[np.bool_], types: list[int], weights: Any) -> Calibration:
+        """`weights` keep a patient with many slices from deciding the offsets."""
+        temperature = fit_temperature(logits, fitting)
+
+        def cost(offsets: NDArray[np.float64]) -> float:
+            likelihoods = log_likelihoods(cls(temperature, types, offsets.tolist())(logits), fitting)
+            return float(np.square(offsets / OFFSET_PRIOR).sum() / 2 - weights @ likelihoods)
+
+        return cls(temperature, types, optimize.minimize(cost, np.zeros(len(types))).x.tolist())
+
+    def __call__(self, logits: NDArray[Any]) -> NDArray[np.float64]:
+        scaled = logits.astype(np.float64) / self.temperature
+        if self.types:
+            before, after = scaled[:, self.types], scaled[:, self.types] + self.offsets
+            scaled[:, self.types] = after + (np.logaddexp.reduce(before, 1) - np.logaddexp.reduce(after, 1))[:, None]
+        return scaled
+
+
+NONE = Calibration(1.0, [], [])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,6 @@ def cross_validated_days(rows: Rows, features: Sequence[str], folds: int, seed: 
     """Predict each patient by a model of the other folds."""
     parts, days = np.random.default_rng(seed).permutation(len(rows)) % folds, np.empty(len(rows))
     for part in np.unique(parts):
-        model = SurvivalModel.fit([rows[index] for index in np.flatnonzero(parts != part)], features)
-        days[parts == part] = model.days([rows[index] for index in np.flatnonzero(parts == part)])
+        model = SurvivalModel.fit(list(compress(rows, parts != part)), features)
+        days[parts == part] = model.days(list(compress(rows, parts == part)))
     return days

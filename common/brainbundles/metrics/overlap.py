@@ -15,6 +15,10 @@ def dice(overlap: float, total: float) -> float:
     return 2 * overlap / total if total else 1.0
 
 
+def mask_dice(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
+    return dice(int(np.count_nonzero(first & second)), int(np.count_nonzero(first) + np.count_nonzero(second)))
+
+
 def confusion_matrix(predicted: NDArray[np.uint8], truth: NDArray[np.uint8]) -> NDArray[np.int64]:
     """Count voxels by true class (rows) and predicted class (columns)."""
     pairs = (truth * np.uint8(len(CLASSES)) + predicted).ravel(order="K")

@@ -25,7 +25,7 @@ def _region_features(mask: NDArray[np.bool_], grid: Grid) -> tuple[float, ...]:
     variances = np.linalg.eigvalsh(np.cov((np.argwhere(mask) * grid.spacing).T, bias=True) + own_extent)
     sizes = np.bincount(ndimage.label(mask, np.ones((3, 3, 3)))[0].ravel())[1:] * grid.voxel_ml
     sphericity = (36 * np.pi * volume**2) ** (1 / 3) / area
-    return volume / 1000, sphericity, (variances[-1] / variances[0]) ** 0.5, np.sum(sizes >= MIN_PART_ML)
+    return volume / 1000, sphericity, (variances[-1] / variances[0]) ** 0.5, int(np.sum(sizes >= MIN_PART_ML))
 
 
 def shape_features(labels: NDArray[np.uint8], grid: Grid) -> dict[str, float]:

@@ -54,9 +54,11 @@ class ResNetFeatures(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         mean, spread = (x.new_tensor(values).view(3, 1, 1) for values in (MEAN, SPREAD))
-        return self.stages((x - mean) / spread).float().mean((2, 3))
+        x = ((x - mean) / spread).to(next(self.parameters()).dtype, memory_format=torch.channels_last)
+        return self.stages(x).float().mean((2, 3))
 
 
 @functools.cache
-def resnet_features() -> ResNetFeatures:
-    return ResNetFeatures().eval().requires_grad_(False)
+def resnet_features(precision: str = "float32") -> ResNetFeatures:
+    network = ResNetFeatures().eval().requires_grad_(False)
+    return network.to(getattr(torch, precision), memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
 from torch import nn
 
 from brainbundles.data.classes import fitting
@@ -15,7 +14,7 @@ from brainbundles.engines.loading import Item
 from brainbundles.engines.unseen import chosen_split
 from brainbundles.engines.unseen_slices import seen_roles
 from brainbundles.errors import BundleError
-from brainbundles.metrics.overlap import dice
+from brainbundles.metrics.overlap import mask_dice
 from brainbundles.reports.class_page import PAGE, write_class_page
 from brainbundles.reports.class_scores import TABLES, ClassScores
 from brainbundles.reports.gradcam import Explainer
@@ -62,8 +61,7 @@ class ClassScoreWriter(CaseHandler):
                 f"({', '.join(self.classes)}). Correct the label, or train a bundle that has it."
             )
         if "pred_mask" in item and "true_mask" in item:
-            ours, theirs = item["pred_mask"], item["true_mask"]
-            row["dice"] = dice(np.count_nonzero(ours & theirs), np.count_nonzero(ours) + np.count_nonzero(theirs))
+            row["dice"] = mask_dice(item["pred_mask"], item["true_mask"])
         return row | {"truth": truth, "identity": item["identity"], "role": item.get("left_out")}
 
     def finish(self) -> None:

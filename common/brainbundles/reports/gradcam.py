@@ -21,7 +21,8 @@ OPACITY = 0.55
 class Explainer:
     """Draws Grad-CAM of a network's last feature map. It works on a copy, since the original may be running.
 
-    MONAI's `GradCAM` fails on a map that the next layer changes in place, as in its own DenseNet.
+    Each place keeps its own gradient. Under plain average pooling that changes nothing. Under pooling by attention,
+    the usual mean of the gradients would light up places that had no say, so MONAI's `GradCAM` does not serve.
     """
 
     def __init__(self, network: nn.Module) -> None:
@@ -36,7 +37,7 @@ class Explainer:
             return np.zeros((1, 1), np.float32)
         last = list(maps.values())[-1]
         (gradient,) = torch.autograd.grad(logits[0, column] - logits.mean(), last)
-        heat = (gradient.mean((2, 3), keepdim=True) * last).sum(1)[0].relu().detach().numpy()
+        heat = (gradient * last).sum(1)[0].relu().detach().numpy()
         return heat / max(heat.max(), 1e-12)
 
     def overlay(self, item: Item, column: int) -> Image.Image:

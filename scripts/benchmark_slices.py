@@ -1,0 +1,91 @@
+"""Time the slice commands, files in to files out, each in a new process. Run it on an idle machine.
+
+python scripts/benchmark_slices.py predict SLICES [--count 1000] [--repeats 3]   beside a stock ResNet-18
+python scripts/benchmark_slices.py audit SLICES [--times 10]                     as it is, and enlarged
+python scripts/benchmark_slices.py gabor                                         beside a filter call per angle
+"""
+
+from __future__ import annotations
+
+import tempfile
+import timeit
+from pathlib import Path
+from statistics import median
+
+import cv2
+import fire
+import numpy as np
+from templates.slice_recipes import RECIPES
+from timing import time_python
+
+from brainbundles.data.framing import eight_bit
+from brainbundles.data.slice_phantoms import make_slice
+from brainbundles.data.slices import find_slices
+from brainbundles.threads import on_all_cores
+from brainbundles.transforms.texture import GaborMaxd
+
+
+def predict(slices: str, count: int = 1000, repeats: int = 3) -> None:
+    found = find_slices(str(slices))
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := Path(scratch, "in")).mkdir()
+        for number in range(count):
+            source = found[number * len(found) // count].source
+            (folder / f"{number}{source.suffix}").symlink_to(source)
+
+        def measure(*arguments: object) -> tuple[float, float]:
+            seconds, peaks = zip(*(time_python(arguments) for _ in range(repeats)), strict=True)
+            return median(seconds), max(peaks)
+
+        stock, peak = measure(Path(__file__).with_name("stock_classifier.py"), folder, Path(scratch, "stock"))
+        print(f"| Pipeline | {count:,} images | Peak memory | One image |\n|---|---|---|---|")
+        print(f"| stock | {stock:.1f} s | {peak:.2f} GB | |", flush=True)
+        for name in RECIPES:
+            command = ("-m", "brainbundles", "predict", "--bundle", name, "--output_dir")
+            one = (*command, Path(scratch, f"{name}-one"), found[0].source)
+            time_python(one)  # compiles the model into the cache
+            (single, _), (seconds, peak) = time_python(one), measure(*command, Path(scratch, name), folder)
+            print(
+                f"| `{name}` | {seconds:.1f} s ({stock / seconds:.1f}x) | {peak:.2f} GB | {single:.1f} s |", flush=True
+            )
+
+
+def audit(slices: str, times: int = 10) -> None:
+    """The enlarged set adds copies that are each warped in their own way, so that most count as new pictures."""
+    found = find_slices(str(slices))
+    with tempfile.TemporaryDirectory() as scratch:
+        (large := Path(scratch, "large")).mkdir()
+        (large / "0").symlink_to(Path(str(slices)).resolve())
+
+        def write_warped(index: int) -> None:
+            random, pixels = np.random.default_rng(index), eight_bit(found[index].read().pixels)
+            for copy in range(1, times):
+                turn = cv2.getRotationMatrix2D(np.divide(pixels.shape[::-1], 2).tolist(), random.uniform(0, 360), 1)
+                turn = turn + random.normal(0, 0.04, (2, 3))
+                (path := large / str(copy) / found[index].file).parent.mkdir(parents=True, exist_ok=True)
+                cv2.imwrite(str(path), cv2.warpAffine(pixels, turn, pixels.shape[::-1]))
+
+        print("| Files | Time | Peak memory |\n|---|---|---|")
+        for size, folder in ((1, slices), (times, large)):
+            list(on_all_cores(write_warped, range(len(found) if size > 1 else 0)))
+            seconds, peak = time_python(["-m", "brainbundles", "audit", folder, "-o", Path(scratch, str(size))])
+            print(f"| {size * len(found):,} | {seconds:.0f} s | {peak:.2f} GB |", flush=True)
+
+
+def gabor(size: int = 256) -> None:
+    plane, transform = make_slice("glioma", 0, size)[0].astype(np.float32) / 255, GaborMaxd()
+    kernels = transform.kernels.astype(np.float32)
+
+    def separately() -> object:
+        return np.max([cv2.filter2D(plane, -1, kernel, borderType=cv2.BORDER_CONSTANT) for kernel in kernels], axis=0)
+
+    theirs, ours = (
+        min(timeit.repeat(each, number=1, repeat=20)) for each in (separately, lambda: transform.planes(plane))
+    )
+    print(
+        f"180 calls of OpenCV's filter2D: {theirs * 1e3:.1f} ms. GaborMaxd: {ours * 1e3:.1f} ms ({theirs / ours:.0f}x)."
+    )
+
+
+if __name__ == "__main__":
+    fire.Fire({"predict": predict, "audit": audit, "gabor": gabor})

@@ -26,7 +26,7 @@ HEADLINES = {
     "accuracy": "    accuracy {:.3f} {} on {slices} slices in {groups} unseen groups, {split} split",
 }
 # MONAI imports these if it can, which takes as long as segmenting an exam.
-UNUSED_BY_PREDICT = ("scipy.signal", "sklearn", "pandas", "matplotlib", "torch.utils.tensorboard")
+UNUSED_BY_PREDICT = ("scipy.signal", "sklearn", "pandas", "matplotlib", "torch.utils.tensorboard", "cv2", "h5py")
 
 
 def demo(output_dir: str = "runs/demo", bundle: str = "sasnet") -> None:

@@ -73,7 +73,7 @@ def audit(slices: str, times: int = 10) -> None:
 
 
 def gabor(size: int = 256) -> None:
-    plane, transform = make_slice("glioma", 0, size)[0].astype(np.float32) / 255, GaborMaxd()
+    plane, transform = (make_slice("glioma", 0, size)[0] / 255).astype(np.float32), GaborMaxd()
     kernels = transform.kernels.astype(np.float32)
 
     def separately() -> object:

@@ -154,7 +154,7 @@ def test_another_patients_mask_is_not_taken(tmp_path, phantom):
 
 
 def test_nothing_to_read(tmp_path):
-    (tmp_path / "slice.jpg").write_bytes(b"")
-    for path, cause in [(tmp_path, "no exams found"), (tmp_path / "slice.jpg", "no exams"), ("gone", "no such file")]:
+    (tmp_path / "notes.txt").write_bytes(b"")
+    for path, cause in [(tmp_path, "no exams found"), (tmp_path / "notes.txt", "no exams"), ("gone", "no such file")]:
         with pytest.raises(BundleError, match=cause):
             find_exams(path)

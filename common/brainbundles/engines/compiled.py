@@ -33,6 +33,12 @@ def import_openvino() -> Any:
         return importlib.import_module("openvino")
 
 
+@functools.cache
+def _core() -> Any:
+    """One core for the life of the process. Unloading its CPU plug-in can leave a thread with a freed signal stack."""
+    return import_openvino().Core()
+
+
 def network_digest(network: nn.Module) -> str:
     digest = hashlib.sha256(repr(network).encode())
     for tensor in network.state_dict().values():
@@ -48,8 +54,7 @@ class CompiledNetwork:
 
     def __init__(self, network: nn.Module, example: Tensor, precision: str, *, one_size: bool = False) -> None:
         shape = [-1, example.shape[1], *(side if one_size else -1 for side in example.shape[2:])]
-        openvino = import_openvino()
-        core = openvino.Core()
+        openvino, core = import_openvino(), _core()
         self.dtype, self.element_type = PRECISIONS[precision], getattr(openvino.Type, HINTS[precision])
         settings = {
             "INFERENCE_PRECISION_HINT": HINTS[precision],

@@ -92,6 +92,7 @@ class HeadFitter:
     ) -> None:
         self.slices, self.network, self.inferer, self.heads, self.head = slices, network, inferer, heads, head
         self.framing, self.features, self.masking, self.parts = framing, features, masking, _parts(head, heads)
+        self.calibrations: dict[str, Calibration] = {}
 
     def _predicted(self, items: Sequence[Item], summary: Callable[[list[Item]], dict[str, Any]]) -> dict[str, Any]:
         """Predict `items` batch by batch, and join the arrays that `summary` makes of each batch."""

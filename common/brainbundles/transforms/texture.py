@@ -104,4 +104,4 @@ class LTPd(TextureTransform):
             rise = padded[1 + down : 1 + down + height, 1 + across : 1 + across + width] - grey
             codes[0] |= (rise > self.kappa) * np.uint8(2**bit)
             codes[1] |= (rise <= -self.kappa) * np.uint8(2**bit)
-        return codes.astype(np.float32) / 255
+        return np.asarray(codes / np.float32(255), np.float32)

@@ -32,7 +32,7 @@ def ship(runs: str, *names: str) -> None:
 def publish(name: str, results: str, headline: dict[str, Any]) -> None:
     """Put `results` into the model card, and `headline` into the metadata."""
     docs = BUNDLES / name / "docs"
-    write_json(docs / "headline.json", {k: round(v, 4) if isinstance(v, float) else v for k, v in headline.items()})
+    write_json(docs / "headline.json", {k: round(v, 3) if isinstance(v, float) else v for k, v in headline.items()})
     card = (docs / "README.md").read_text()
     (docs / "README.md").write_text(re.sub(r"(?s)(?<=<!-- results -->\n).*(?=<!-- end -->)", f"{results}\n", card))
     write_configs(BUNDLES)

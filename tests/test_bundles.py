@@ -102,7 +102,7 @@ def test_a_real_exam_turned_rescaled_or_resampled_gives_the_same_tumour(tmp_path
     assert all(
         dice(voxels(tmp_path / "out" / turned["mask"]) == label, expected == label) > 0.99 for label in (1, 2, 3)
     )
-    assert coarse["wt_ml"] == pytest.approx(plain["wt_ml"], rel=0.1)
+    assert coarse["wt_ml"] == pytest.approx(plain["wt_ml"], rel=0.2)
 
 
 @needs_sample

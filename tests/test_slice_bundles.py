@@ -107,9 +107,7 @@ def shipped(request):
     return request.param
 
 
-def test_shipped_weights_find_noise_blanks_and_photographs_unfamiliar(shipped, tmp_path, request):
-    if shipped == "pcnn_svm":
-        request.applymarker(pytest.mark.xfail(reason="it lets two of the photographs through, as its card says"))
+def test_shipped_weights_find_noise_blanks_and_photographs_unfamiliar(shipped, tmp_path):
     random = np.random.default_rng(0)
     pictures = {name: getattr(photographs, name)() for name in ("astronaut", "camera", "chelsea", "coffee", "page")}
     pictures |= {"black": np.zeros((200, 200)), "white": np.full((200, 200), 255)}

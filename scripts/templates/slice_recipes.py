@@ -21,6 +21,7 @@ class Recipe:
     training: Config
     overlays: dict[str, Config]
     pipeline: Config = field(default_factory=dict)
+    inferer: Config = field(default_factory=dict)
     masks: bool = False
     task: str = "tumour type, or none, from one slice"
     classes: list[str] = field(default_factory=lambda: sorted((*TUMOURS, HEALTHY)))
@@ -135,6 +136,7 @@ RECIPES = {
         description="PCNN with a softmax, KNN or SVM head: glioma, meningioma, pituitary tumour or none.",
         network="networks.pcnn.PCNN",
         pipeline={"heads": KNN | {"svm": ours("heads.classifiers.LinearSVM")}, "head": "svm"},
+        inferer={"every_relu": True},
         shape={
             "size": 128,
             "micro": [16, 32, 64, 64, 64],
@@ -195,8 +197,8 @@ RECIPES = {
             "locate": True,
         },
         training={
-            "epochs": 10,
-            "val_interval": 10,
+            "epochs": 28,
+            "val_interval": 7,
             "mixup": 0.05,
             "locating_loss": ours("engines.loss.LocatingLoss", full=1.0),
         },

@@ -29,7 +29,12 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
         **recipe.shape,
         "network_def": ours(recipe.network, out_channels="$len(@classes)", **refs("in_channels", *recipe.shape)),
         "preprocessing": {"_target_": "Compose", "transforms": ["@framing", "@features"]},
-        "inferer": ours("engines.inferer.ClassInferer", locate=recipe.masks, **refs("mirror", "runtime", "precision")),
+        "inferer": ours(
+            "engines.inferer.ClassInferer",
+            locate=recipe.masks,
+            **recipe.inferer,
+            **refs("mirror", "runtime", "precision"),
+        ),
     }
 
 

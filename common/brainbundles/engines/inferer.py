@@ -67,17 +67,23 @@ class ClassInferer(FastInferer):
     Args:
         mirror: whether a slice's mirror image has an equal say.
         locate: whether to add the network's `map` of the tumour.
+        every_relu: whether `features` describe each ReLU, for a network whose top-level parts show no early layer.
     """
 
     def __init__(
-        self, mirror: bool = False, locate: bool = False, runtime: str = "auto", precision: str = "auto"
+        self,
+        mirror: bool = False,
+        locate: bool = False,
+        runtime: str = "auto",
+        precision: str = "auto",
+        every_relu: bool = False,
     ) -> None:
         super().__init__(runtime, precision)
-        self.mirror, self.locate = mirror, locate
+        self.mirror, self.locate, self.every_relu = mirror, locate, every_relu
         self._shapes: dict[tuple[nn.Module, torch.Size], dict[str, torch.Size]] = {}
 
     def wrap(self, network: nn.Module) -> WithFeatures:
-        return WithFeatures(network, self.mirror, self.locate)
+        return WithFeatures(network, self.mirror, self.locate, self.every_relu)
 
     def compile(self, network: Any, inputs: Tensor, precision: str) -> Model:
         return CompiledNetwork(network, inputs[:1], precision, one_size=True)

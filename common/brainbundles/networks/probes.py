@@ -15,10 +15,11 @@ MAX_CHANNELS = 128
 
 
 @contextlib.contextmanager
-def feature_maps(network: nn.Module) -> Iterator[dict[str, Tensor]]:
-    """Collect the maps that the network's top-level parts return, by name, in the order that they run."""
+def feature_maps(network: nn.Module, every_relu: bool = False) -> Iterator[dict[str, Tensor]]:
+    """Collect the maps that the network's top-level parts, or its ReLUs, return, in the order that they run."""
     maps: dict[str, Tensor] = {}
-    names = {part: name for name, part in network.named_children()}
+    relus = ((name, part) for name, part in network.named_modules() if isinstance(part, nn.ReLU))
+    names = {part: name for name, part in (relus if every_relu else network.named_children())}
 
     def keep(part: nn.Module, inputs: object, output: object) -> None:
         if isinstance(output, Tensor) and output.dim() == 4 and int(output.shape[1]) > 1 and int(output.shape[2]) > 1:
@@ -43,18 +44,20 @@ class WithFeatures(nn.Module):
     With `mirror`, each part is averaged over the picture and its mirror image.
     """
 
-    def __init__(self, network: nn.Module, mirror: bool = False, locate: bool = False) -> None:
+    def __init__(
+        self, network: nn.Module, mirror: bool = False, locate: bool = False, every_relu: bool = False
+    ) -> None:
         super().__init__()
-        self.network, self.mirror, self.locate = network, mirror, locate
+        self.network, self.mirror, self.locate, self.every_relu = network, mirror, locate, every_relu
 
     def extra_repr(self) -> str:
-        return f"mirror={self.mirror}, locate={self.locate}"
+        return f"mirror={self.mirror}, locate={self.locate}, every_relu={self.every_relu}"
 
     def parts(self, x: Tensor) -> dict[str, Tensor]:
         """Return the logits, the means of each feature map's first channels, the last layer's input, and any map."""
         x, inputs = torch.cat([x, x.flip(3)]) if self.mirror else x, []
         hook = last_layer(self.network).register_forward_pre_hook(lambda layer, given: inputs.extend(given))
-        with feature_maps(self.network) as maps, hook:
+        with feature_maps(self.network, self.every_relu) as maps, hook:
             locating = self.locate and isinstance(self.network, SliceNetwork)
             logits, tumour = self.network.classify_and_locate(x) if locating else (self.network(x), None)  # type: ignore[operator]
         parts = {"pred": logits, "embedding": inputs[-1]}

@@ -34,17 +34,20 @@ def predict(slices: str, count: int = 1000, repeats: int = 3) -> None:
             (folder / f"{number}{source.suffix}").symlink_to(source)
 
         def measure(*arguments: object) -> tuple[float, float]:
-            seconds, peaks = zip(*(time_python(arguments) for _ in range(repeats)), strict=True)
+            runs = (time_python([*arguments, tempfile.mkdtemp(dir=scratch)]) for _ in range(repeats))
+            seconds, peaks = zip(*runs, strict=True)
             return median(seconds), max(peaks)
 
-        stock, peak = measure(Path(__file__).with_name("stock_classifier.py"), folder, Path(scratch, "stock"))
+        stock, peak = measure(Path(__file__).with_name("stock_classifier.py"), folder)
         print(f"| Pipeline | {count:,} images | Peak memory | One image |\n|---|---|---|---|")
         print(f"| stock | {stock:.1f} s | {peak:.2f} GB | |", flush=True)
         for name in RECIPES:
-            command = ("-m", "brainbundles", "predict", "--bundle", name, "--output_dir")
-            one = (*command, Path(scratch, f"{name}-one"), found[0].source)
-            time_python(one)  # compiles the model into the cache
-            (single, _), (seconds, peak) = time_python(one), measure(*command, Path(scratch, name), folder)
+            one, many = (
+                ("-m", "brainbundles", "predict", each, "--bundle", name, "--output_dir")
+                for each in (found[0].source, folder)
+            )
+            time_python([*one, Path(scratch, name)])  # compiles the model into the cache
+            (single, _), (seconds, peak) = measure(*one), measure(*many)
             print(
                 f"| `{name}` | {seconds:.1f} s ({stock / seconds:.1f}x) | {peak:.2f} GB | {single:.1f} s |", flush=True
             )

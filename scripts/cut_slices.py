@@ -41,7 +41,7 @@ def with_scalp(scan: NDArray[np.float32], random: np.random.Generator) -> NDArra
 def cut_slices(exam: Exam, folder: Path, seed: int) -> Iterator[dict[str, str]]:
     """Write an exam's slices and their masks as PNG, and yield a row of a slice table for each."""
     random = np.random.default_rng(seed)
-    images, grid, truth = exam.read(with_truth=True)
+    images, grid, truth = exam.read(with_truth=True)[:3]
     assert truth is not None
     labels = grid.to_standard(truth)
     whole, core = (np.isin(labels, REGIONS[region]) for region in ("wt", "tc"))

@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 from pathlib import Path
 from typing import Any
 
-from write_configs import BUNDLES, write_configs
+from write_configs import BUNDLES, RESULTS, write_configs
+from write_results import write_results
 
-import brainbundles
-from brainbundles.api import Training
 from brainbundles.catalog import WEIGHTS, find_bundle
-from brainbundles.files import write_json
+from brainbundles.files import read_json, write_json
 
 DOCS = BUNDLES.parent / "docs"
-
-
-def train_or_resume(name: str, dataset_dir: str | Path, folder: Path, **settings: Any) -> Training:
-    settings["resume" if (folder / "config.json").exists() else "output_dir"] = folder
-    return brainbundles.train(name, dataset_dir, **settings)
 
 
 def ship(runs: str, *names: str) -> None:
@@ -29,11 +22,17 @@ def ship(runs: str, *names: str) -> None:
         )
 
 
-def publish(name: str, results: str, headline: dict[str, Any]) -> None:
-    """Put `results` into the model card, and `headline` into the metadata."""
-    docs = BUNDLES / name / "docs"
-    write_json(docs / "headline.json", {k: round(v, 3) if isinstance(v, float) else v for k, v in headline.items()})
-    card = (docs / "README.md").read_text()
-    (docs / "README.md").write_text(re.sub(r"(?s)(?<=<!-- results -->\n).*(?=<!-- end -->)", f"{results}\n", card))
+def record(section: str, name: str, content: Any) -> None:
+    """Store one result, and write again all that shows it."""
+    results = read_json(RESULTS)
+    results.setdefault(section, {})[name] = content
+    write_json(RESULTS, results)
     write_configs(BUNDLES)
-    print(f"{name}\n{results}\n")
+    write_results()
+
+
+def publish(name: str, card: str, headline: dict[str, Any], **beside: str) -> None:
+    """`card` goes into the model card, `headline` into the metadata, and what stands `beside` it into the tables."""
+    rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in headline.items()}
+    record("bundles", name, {"headline": rounded, **beside, "card": card})
+    print(f"{name}\n{card}\n")

@@ -14,10 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import fire
-from publishing import DOCS, publish, ship, train_or_resume
+from publishing import DOCS, publish, ship
 from templates.exams import RECIPES
+from write_results import PAPER_DICE
 
 import brainbundles
+from brainbundles.api import train_or_resume
+from brainbundles.data.exams import Exam
 from brainbundles.data.labels import CLASSES, REGIONS
 from brainbundles.data.layouts import find_exams
 from brainbundles.data.splits import declared_split
@@ -26,7 +29,6 @@ from brainbundles.reports.scores import Scores
 SPLIT = DOCS / "brats-split.csv"
 # Weights inflated from 2D have more to learn than weights that are fine-tuned.
 INFLATED_LEARNING_RATE = 0.003
-PAPER_DICE = dict(zip(CLASSES, (0.9979, 0.6287, 0.8216, 0.8364), strict=True))
 PAPER_PIXEL_ACCURACY = 0.9923
 
 
@@ -36,13 +38,16 @@ def train(brats: str, runs: str) -> None:
     train_or_resume("sasnet", brats, Path(runs, "sasnet"), split_file=SPLIT, **start)
 
 
-def flair_alone(name: str, brats: str, scratch: Path) -> Any:
+def exams_in(brats: str | Path, *splits: str) -> list[Exam]:
     exams = {exam.case: exam for exam in find_exams(brats)}
-    for case, row in declared_split(list(exams), SPLIT).items():
-        if row.split == "test":
-            (folder := scratch / "flair" / case).mkdir(parents=True)
-            for path in (exams[case].path("flair"), exams[case].mask_file().path):
-                (folder / path.name).symlink_to(path)
+    return [exams[case] for case, row in declared_split(list(exams), SPLIT).items() if row.split in splits]
+
+
+def flair_alone(name: str, brats: str, scratch: Path) -> Any:
+    for exam in exams_in(brats, "test"):
+        (folder := scratch / "flair" / exam.case).mkdir(parents=True)
+        for path in (exam.path("flair"), exam.mask_file().path):
+            (folder / path.name).symlink_to(path)
     return brainbundles.evaluate(name, scratch / "flair", allow_missing=True, output_dir=scratch / "flair-scores")
 
 
@@ -84,7 +89,8 @@ def score(brats: str) -> None:
             text = results(full, flair_alone(name, brats, Path(scratch)), crf)
         dice = full.summary["dice_mean"]
         figures = {"mean_dice": dice.mean, "low": dice.low, "high": dice.high}
-        publish(name, text, {"split": "test", "patients": dice.patients, **figures})
+        classes = {each: f"{full.summary[f'dice_{each}']:.3f}" for each in CLASSES[1:]}
+        publish(name, text, {"split": "test", "patients": dice.patients, **figures}, **classes)
 
 
 if __name__ == "__main__":

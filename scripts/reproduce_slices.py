@@ -17,11 +17,12 @@ from typing import Any, NamedTuple
 
 import fire
 from cut_slices import cut_slices
-from publishing import DOCS, publish, ship, train_or_resume
+from publishing import DOCS, publish, ship
 from reproduce_exams import SPLIT as EXAM_SPLIT
 from templates.slice_recipes import RECIPES
 
 import brainbundles
+from brainbundles.api import train_or_resume
 from brainbundles.data.classes import ANY_TUMOUR, HEALTHY
 from brainbundles.data.layouts import find_exams
 from brainbundles.data.slices import find_slices, with_split_file
@@ -163,7 +164,9 @@ def score(data: str, runs: str, *names: str) -> None:
         accuracy = sets[paper.unseen].summary["accuracy"]
         figures = {"accuracy": accuracy.mean, "low": accuracy.low, "high": accuracy.high}
         headline = {"split": f"{paper.unseen} test", "slices": accuracy.cases, "groups": accuracy.patients, **figures}
-        publish(name, results(paper, by_file(data, runs, name), sets, variants), headline)
+        leaky = by_file(data, runs, name)
+        beside = {"claim": f"{paper.claim:.3f}", "split": paper.split, "by_file": f"{leaky.summary['accuracy']:.3f}"}
+        publish(name, results(paper, leaky, sets, variants), headline, **beside)
 
 
 if __name__ == "__main__":

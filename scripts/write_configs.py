@@ -13,14 +13,15 @@ from templates.common import LOGGING
 from brainbundles.files import read_json, write_json
 
 BUNDLES = Path(__file__).resolve().parents[1] / "bundles"
+RESULTS = BUNDLES.with_name("docs") / "results.json"
 
 
 def write_configs(bundles: Path) -> None:
     for template in (exams, slices):
         for name, recipe in template.RECIPES.items():
-            folder, published = bundles / name / "configs", BUNDLES / name / "docs" / "headline.json"
-            configs = template.configs(recipe)
-            configs["metadata"] |= {"name": name, "eval_metrics": read_json(published) if published.exists() else {}}
+            folder, configs = bundles / name / "configs", template.configs(recipe)
+            published = read_json(RESULTS)["bundles"].get(name, {})
+            configs["metadata"] |= {"name": name, "eval_metrics": published.get("headline", {})}
             for stem, config in configs.items():
                 write_json(folder / f"{stem}.json", config)
             (folder / "logging.conf").write_text(LOGGING)

@@ -1,4 +1,5 @@
 import pytest
+import torch
 from platformdirs import user_cache_path
 
 import brainbundles
@@ -30,6 +31,11 @@ def imagenet(private_cache):
 @pytest.fixture(autouse=True)
 def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture

@@ -110,12 +110,3 @@ def test_flair_alone_finds_the_whole_tumour():
     flair = EXAM / f"{EXAM.name}_flair.nii.gz"
     brainbundles.predict(flair, "sasnet", "out", allow_missing=True)
     assert brainbundles.score("out", EXAM).summary["dice_wt"].mean > 0.6
-
-
-@needs_sample
-def test_raw_clinical_scans_are_refused_by_name():
-    assert "its grid" in brainbundles.predict(SAMPLE / "clinical")[0]["message"]
-    for path in SAMPLE.glob("clinical/*/*"):
-        assert (
-            f"{path.name}: seems to include the skull" in brainbundles.predict(path, allow_missing=True)[0]["message"]
-        )

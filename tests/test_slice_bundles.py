@@ -59,6 +59,7 @@ def test_an_overlay_trains_and_its_bundle_predicts(name, overlay, tmp_path, requ
     monkeypatch.setattr("brainbundles.engines.head.DECOYS", (8, 8))
     write_slice_phantoms(tmp_path / "in", 5)
     settings = {"epochs": 1, "steps_per_epoch": 1, "batch_size": 2, "size": 32 if name != "btcnn" else 40}
+    settings |= {"size": 80} if overlay == "inception" else {}
     if name == "crf_resnet_xgb":
         request.getfixturevalue("imagenet")
         settings |= FEW_TREES

@@ -1,6 +1,18 @@
 """Brain-tumour MRI models as MONAI bundles."""
 
-from brainbundles.api import Training, audit, cross_validate, demo, evaluate, predict, score, survival, train
+from brainbundles.api import (
+    Training,
+    audit,
+    compare,
+    cross_validate,
+    demo,
+    evaluate,
+    pack,
+    predict,
+    score,
+    survival,
+    train,
+)
 from brainbundles.catalog import list_bundles
 from brainbundles.errors import BundleError
 
@@ -8,10 +20,12 @@ __all__ = [
     "BundleError",
     "Training",
     "audit",
+    "compare",
     "cross_validate",
     "demo",
     "evaluate",
     "list_bundles",
+    "pack",
     "predict",
     "score",
     "survival",

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-import logging
-import re
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from brainbundles.catalog import METADATA, find_bundle, find_overlay
+from brainbundles.data.labels import SEQUENCES
 from brainbundles.data.tree import existing
-from brainbundles.errors import BundleError, find_bundle_error, unknown
+from brainbundles.errors import BundleError, unknown
 from brainbundles.files import new_folder, read_json
+from brainbundles.imports import require
 from brainbundles.progress import show_messages
-from brainbundles.settings import PATHS, checked_value
+from brainbundles.settings import checked_value
+from brainbundles.workflows import run_workflow
 
 if TYPE_CHECKING:
     from brainbundles.data.audit import Audit
@@ -23,10 +24,12 @@ if TYPE_CHECKING:
     from brainbundles.engines.slice_set import SliceSet
     from brainbundles.engines.training_set import TrainingSet
     from brainbundles.reports.class_scores import ClassScores
+    from brainbundles.reports.league import Comparison
     from brainbundles.reports.scores import Scores
     from brainbundles.reports.survival import Survival
 
 PathLike = str | Path
+SERVER_SETTINGS = ("device", "precision", "runtime")
 
 
 @dataclass(frozen=True)
@@ -39,52 +42,23 @@ class Training:
     test: Scores | ClassScores | None
 
 
-@contextlib.contextmanager
-def _workflow(bundle: PathLike, configs: Sequence[str], overrides: dict[str, Any]) -> Iterator[Any]:
-    """Run a bundle's config as `python -m monai.bundle run` does, and yield its parser."""
-    files = [find_bundle(bundle) / "configs" / name for name in configs]
-    known = read_json(files[0])
-    for name in overrides:
-        if (top := re.split("#|::", name)[0]) not in known:
-            raise unknown("setting", top, known)
-    settings: dict[str, Any] = {
-        name: Path(value) if name in PATHS and isinstance(value, str) else value
-        for name, value in overrides.items()
-        if value is not None or name not in PATHS
-    }
-    from monai.bundle import ConfigWorkflow
-
-    logging.getLogger("monai.bundle.workflows").setLevel(logging.ERROR)
-    try:
-        workflow: Any = ConfigWorkflow(
-            [str(file) for file in files], logging_file=False, workflow_type=None, **settings
-        )
-    except (KeyError, IndexError, ValueError) as error:
-        raise BundleError(f"{files[0]}: the settings do not fit this config ({error}). Check their names.") from error
-    try:
-        workflow.initialize()
-        workflow.run()
-        yield workflow.parser
-    except Exception as error:
-        if cause := find_bundle_error(error):
-            raise cause from None
-        raise
-    finally:
-        if run := workflow.parser.ref_resolver.resolved_content.get("run_folder"):
-            run.close()
+def _output(output_dir: PathLike | None, name: str, prefix: str = "") -> Path:
+    return new_folder(Path("runs", name), prefix) if output_dir is None else Path(output_dir).expanduser().absolute()
 
 
 def predict(
     input: PathLike, bundle: PathLike = "sasnet", output_dir: PathLike | None = None, **overrides: Any
 ) -> list[dict[str, Any]]:
     """Run a bundle on the cases in `input`, and return the rows of `predictions.csv`, failed ones included."""
-    with _workflow(bundle, ["inference.json"], overrides | {"dataset_dir": input, "output_dir": output_dir}) as parser:
+    with run_workflow(
+        bundle, ["inference.json"], overrides | {"dataset_dir": input, "output_dir": output_dir}
+    ) as parser:
         return parser.get_parsed_content("report").rows
 
 
 def evaluate(bundle: PathLike, dataset_dir: PathLike, **overrides: Any) -> Scores | ClassScores:
     """Score a bundle on the labelled cases in `dataset_dir` whose patients it has not seen."""
-    with _workflow(bundle, ["evaluate.json"], overrides | {"dataset_dir": dataset_dir}) as parser:
+    with run_workflow(bundle, ["evaluate.json"], overrides | {"dataset_dir": dataset_dir}) as parser:
         return parser.get_parsed_content("report").scores
 
 
@@ -98,36 +72,107 @@ def train(
 ) -> Training:
     """Train a new bundle by `bundle`'s recipe, its paper's or another `overlay`. Without data, train on phantoms."""
     configs = ["train.json", *["paper.json"] * paper, *([find_overlay(bundle, overlay)] if overlay else [])]
-    with _workflow(bundle, configs, overrides | {"dataset_dir": dataset_dir}) as parser:
+    with run_workflow(bundle, configs, overrides | {"dataset_dir": dataset_dir}) as parser:
         run, checkpoints, test = map(parser.get_parsed_content, ("run_folder", "checkpoints", "test_scores"))
         return Training(run.path, run.bundle, checkpoints.history, test)
 
 
+def train_or_resume(bundle: PathLike, dataset_dir: PathLike, run: Path, **overrides: Any) -> Training:
+    overrides["resume" if (run / "config.json").exists() else "output_dir"] = run
+    return train(bundle, dataset_dir, **overrides)
+
+
 def cross_validate(
-    bundle: PathLike, dataset_dir: PathLike, output_dir: PathLike | None = None, folds: int = 5, **overrides: Any
+    bundle: PathLike,
+    dataset_dir: PathLike,
+    output_dir: PathLike | None = None,
+    folds: int = 5,
+    *,
+    like: Path | None = None,
+    **overrides: Any,
 ) -> Scores | ClassScores:
-    """Train on each fold in turn, and pool the scores of the held-out parts. The same call carries on after a stop."""
-    name = read_json(find_bundle(bundle) / METADATA)["name"]
-    folder = new_folder(Path("runs", name), "folds-") if output_dir is None else Path(output_dir).expanduser()
+    """Train on each fold in turn, and pool the scores of the held-out parts. The same call carries on after a stop.
+
+    `like` is the folder of an earlier cross-validation, whose folds are taken over.
+    """
+    folder = _output(output_dir, read_json(find_bundle(bundle) / METADATA)["name"], "folds-")
+    if overrides.get("distributed") or "multi_gpu_train" in str(overrides.get("overlay")):
+        raise BundleError("cross-validation runs in one process. Under torchrun, train each --fold by itself.")
     # A fold that chose its checkpoint would flatter it, so each keeps its last one.
     settings = {"test_fraction": 0.0, **overrides, "folds": checked_value("folds", folds, 5), "val_interval": 10**9}
+    if "cache_dir" in read_json(find_bundle(bundle) / "configs" / "train.json"):
+        settings.setdefault("cache_dir", folder / ".cache")
     cases = []
     for fold in range(folds):
         run = folder / f"fold_{fold}"
-        where: dict[str, Any] = {"resume" if (run / "config.json").exists() else "output_dir": run}
-        train(bundle, dataset_dir, **{**settings, **where, "fold": fold})
+        part = {"fold": None, "split_file": like / run.name / "split.csv"} if like else {"fold": fold}
+        train_or_resume(bundle, dataset_dir, run, **settings | part)
         used = read_json(run / "config.json")
-        shared = {key: used[key] for key in ("grouping", "label_scheme", "allow_missing") if key in used}
+        shared = {key: used[key] for key in ("grouping", "label_scheme", "allow_missing", *SEQUENCES) if key in used}
         scores = evaluate(run, dataset_dir, split_file=run / "split.csv", split="val", output_dir=run / "val", **shared)
         cases += scores.cases
+    shutil.rmtree(folder / ".cache", ignore_errors=True)
     pooled = replace(scores, cases=cases, split=scores.split.replace("val", f"{folds} folds, pooled", 1))
     pooled.write(folder)
     return pooled
 
 
+def compare(
+    bundles: Sequence[PathLike],
+    dataset_dir: PathLike,
+    output_dir: PathLike | None = None,
+    folds: int | None = None,
+    **overrides: Any,
+) -> Comparison:
+    """Score bundles on the cases that none has seen, or with `folds` retrain them over the same folds.
+
+    A name such as "saetcn+resnet18" adds an overlay. The same call carries on after a stop.
+    """
+    from brainbundles import comparing
+
+    show_messages()
+    if folds is not None and checked_value("folds", folds, 5) < 2:
+        raise BundleError("--folds must be 2 or more.")
+    return comparing.compare(bundles, existing(dataset_dir), _output(output_dir, "compare"), folds, overrides)
+
+
+def pack(bundle: PathLike, output_dir: PathLike = ".", name: str | None = None) -> Path:
+    """Write a zip of the bundle and its code, which runs without this package, and return its path."""
+    from brainbundles import packing
+
+    return packing.pack(find_bundle(bundle), Path(output_dir).expanduser(), name)
+
+
+def label(
+    studies: PathLike,
+    bundle: PathLike = "sasnet",
+    output_dir: PathLike | None = None,
+    *,
+    port: int = 8000,
+    view: str | None = None,
+    **settings: Any,
+) -> None:
+    """Serve `studies` to 3D Slicer through MONAI Label, until interrupted."""
+    root, folder = existing(studies), find_bundle(bundle)
+    saved = root.with_name(f"{root.name}-labelling") if output_dir is None else _output(output_dir, "")
+    if root.resolve() in (saved.resolve(), *saved.resolve().parents):
+        raise BundleError(f"{saved}: inside the studies, which are never written to. Choose another --output_dir.")
+    if view not in (None, *SEQUENCES):
+        raise unknown("sequence", view, SEQUENCES)
+    for name in settings.keys() - set(SERVER_SETTINGS):
+        raise unknown("setting", name, SERVER_SETTINGS)
+    require("label", "brainbundles label")
+    from brainbundles.label.server import serve
+
+    show_messages()
+    serve(root, checked_value("port", port, 0), bundle=folder, output_dir=saved, view=view, settings=settings)
+
+
 def score_test_split(run: RunFolder, exams: TrainingSet | SliceSet, **settings: Any) -> Scores | ClassScores | None:
     """Evaluate a run's new bundle on its test split, if it has one, into the run's `test` folder."""
-    if not exams.test:
+    from brainbundles.engines.processes import rank
+
+    if not exams.test or rank():
         return None
     return evaluate(run.bundle, exams.dataset_dir, split_file=run.split_file, output_dir=run.path / "test", **settings)
 
@@ -164,7 +209,7 @@ def audit(
     show_messages()
     draw = {"val_fraction": val_fraction, "test_fraction": test_fraction, "seed": seed}
     draw = {name: checked_value(name, value, 0 if name == "seed" else 0.0) for name, value in draw.items()}
-    folder = new_folder(Path("runs", "audit")) if output_dir is None else Path(output_dir).expanduser()
+    folder = _output(output_dir, "audit")
     given, known = (None if path is None else existing(path) for path in (split_file, reference))
     return audit_slices(existing(dataset_dir), folder, given, known, **draw)
 
@@ -185,7 +230,7 @@ def survival(
     show_messages()
     if checked_value("folds", folds, 5) < 2:
         raise BundleError("--folds must be 2 or more.")
-    folder = new_folder(Path("runs", "survival")) if output_dir is None else Path(output_dir).expanduser()
+    folder = _output(output_dir, "survival")
     stored = None if model is None else existing(model)
     stored = stored / MODEL if stored and stored.is_dir() else stored
     paths = existing(masks), existing(table), folder, stored

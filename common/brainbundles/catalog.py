@@ -8,15 +8,19 @@ from typing import Any
 
 from brainbundles.errors import BundleError, unknown
 from brainbundles.files import read_json
+from brainbundles.settings import unescaped
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the bundles inside the package. A checkout has them at its root.
 SHIPPED = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parents[1] / "bundles"
+VERSION = "0.1.0"
 METADATA = Path("configs", "metadata.json")
 CONFIGS = ("train.json", "evaluate.json", "inference.json")
 WEIGHTS = Path("models", "model.pt")
 FINGERPRINTS = Path("models", "fingerprints.json")
 HEAD = Path("models", "head.pt")
+# The copy of this package in a packed bundle.
+OWN_CODE = "brainbundles_*/__init__.py"
 RUN_BUNDLE = "bundle"
 
 
@@ -42,6 +46,16 @@ def find_bundle(bundle: str | Path) -> Path:
             f"{folder}: no bundle here ({METADATA} is missing). Give a bundle or a finished training run."
         )
     raise unknown("bundle", bundle, names)
+
+
+def folder_name(bundle: Path) -> str:
+    """Name a bundle after its folder, or its run's."""
+    return (bundle.parent if bundle.name == RUN_BUNDLE else bundle).name
+
+
+def bundle_classes(bundle: str | Path) -> list[str]:
+    """Return a slice bundle's classes. An exam bundle has none."""
+    return unescaped(read_json(Path(bundle, "configs", "inference.json")).get("classes") or [])
 
 
 def find_overlay(bundle: str | Path, name: str) -> str:

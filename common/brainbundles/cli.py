@@ -15,18 +15,54 @@ from typing import Any
 import fire
 
 from brainbundles import api, catalog
+from brainbundles.data.labels import SEQUENCES
 from brainbundles.errors import BundleError, raise_failures, unknown
 from brainbundles.imports import hidden
 from brainbundles.settings import PATHS
 
-SWITCHES = ("--allow_missing", "--save_probabilities", "--save_gradcam", "--paper", "--stacks", "--crf")
-TEXT = {*PATHS, "init", "input", "bundle", "predicted", "truth", "masks", "table", "model"}
+SWITCHES = (
+    "--allow_missing",
+    "--save_probabilities",
+    "--save_gradcam",
+    "--paper",
+    "--stacks",
+    "--crf",
+    "--augment_on_device",
+)
+TEXT = {
+    *PATHS,
+    "init",
+    "input",
+    "bundle",
+    "predicted",
+    "truth",
+    "masks",
+    "table",
+    "model",
+    "studies",
+    "name",
+    *SEQUENCES,
+}
 HEADLINES = {
     "mean_dice": "    mean Dice {:.3f} {} on {patients} unseen patients, {split} split",
     "accuracy": "    accuracy {:.3f} {} on {slices} slices in {groups} unseen groups, {split} split",
 }
 # MONAI imports these if it can, which takes as long as segmenting an exam.
-UNUSED_BY_PREDICT = ("scipy.signal", "sklearn", "pandas", "matplotlib", "torch.utils.tensorboard", "cv2", "h5py")
+UNUSED_BY_PREDICT = (
+    "scipy.signal",
+    "sklearn",
+    "pandas",
+    "matplotlib",
+    "torch.utils.tensorboard",
+    "cv2",
+    "h5py",
+    "pydicom",
+    "onnx",
+    "einops",
+    "jsonschema",
+    "requests",
+    "skimage",
+)
 
 
 def demo(output_dir: str = "runs/demo", bundle: str = "sasnet") -> None:
@@ -39,7 +75,7 @@ def demo(output_dir: str = "runs/demo", bundle: str = "sasnet") -> None:
     row, scores = api.demo(output_dir, bundle)
     print(f"Whole tumour {row['wt_ml']:.1f} ml, core {row['tc_ml']:.1f} ml, enhancing {row['et_ml']:.1f} ml.")
     print(f"Mean Dice against the phantom's true mask: {scores.summary['dice_mean']:.3f}")
-    print(f"Mask:   {Path(output_dir, row['mask'])}\nReport: {Path(output_dir, row['preview'])}")
+    print(f"Mask:   {Path(output_dir, row['mask'])}\nReport: {Path(output_dir, row['report'])}")
 
 
 def list_bundles() -> None:
@@ -56,11 +92,13 @@ def predict(input: str, bundle: str = "sasnet", output_dir: str | None = None, *
 
     Exams: --allow_missing segments those that lack sequences. --save_probabilities also writes each region's
     probability. --output_scheme brats2021 writes enhancing tumour as 4.
+    --t1, --t1c, --t2 and --flair name a series by its number, or a scan by a part of its name.
     Slices: --save_gradcam draws where the evidence lies.
+    The same command carries on after a stop. --shard K --shards N does part K of N.
     Any other flag overrides an id of inference.json.
 
     Args:
-        input: a file, an exam's folder, a folder of exams or slices at any depth, or a table of slices.
+        input: a file, an exam's folder, a DICOM export, a folder of any of them, or a table of slices.
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
         output_dir: where the results go. The default is a new folder below runs/.
     """
@@ -180,6 +218,58 @@ def survival(
     raise_failures(result.cases)
 
 
+def compare(
+    *bundles: str, dataset_dir: str, output_dir: str | None = None, folds: int | None = None, **overrides: Any
+) -> None:
+    """Score bundles on the same cases, with paired differences, parameters, time and memory.
+
+    The same command carries on after a stop. Any other flag overrides an id of evaluate.json, or with --folds of
+    train.json.
+
+    Args:
+        bundles: names or folders. With --folds, saetcn+resnet18 adds an overlay.
+        dataset_dir: exams with masks, or slices in class folders or in a table.
+        output_dir: where the tables and the page go. The default is a new folder below runs/.
+        folds: retrain each bundle over this many folds, the same for all.
+    """
+    comparison = api.compare(bundles, dataset_dir, output_dir, folds, **overrides)
+    print(comparison)
+    raise_failures(comparison.failures)
+
+
+def label(
+    studies: str,
+    bundle: str = "sasnet",
+    output_dir: str | None = None,
+    port: int = 8000,
+    view: str | None = None,
+    **settings: Any,
+) -> None:
+    """Start a MONAI Label server for 3D Slicer, on this machine only.
+
+    It also takes --device, --precision and --runtime.
+
+    Args:
+        studies: a folder of exams, as downloaded. It is only read.
+        bundle: the model that segments first, and that fine-tuning starts from.
+        output_dir: where labels and tuned bundles go. The default is STUDIES-labelling, beside the studies.
+        port: the port on 127.0.0.1.
+        view: the sequence that Slicer shows: t1, t1c, t2 or flair. The default is t1c.
+    """
+    api.label(studies, bundle, output_dir, port=port, view=view, **settings)
+
+
+def pack(bundle: str, output_dir: str = ".", name: str | None = None) -> None:
+    """Make a zip for the model zoo, which runs where brainbundles is not installed.
+
+    Args:
+        bundle: a name from `brainbundles list`, or a trained bundle's folder.
+        output_dir: where the zip goes.
+        name: the name to share it under, if not its recipe's.
+    """
+    print(api.pack(bundle, output_dir, name))
+
+
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo,
     "list": list_bundles,
@@ -188,7 +278,10 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "evaluate": evaluate,
     "score": score,
     "audit": audit,
+    "compare": compare,
     "survival": survival,
+    "label": label,
+    "pack": pack,
 }
 
 
@@ -222,7 +315,7 @@ def _for_fire(words: list[str]) -> list[str]:
         if flag in TEXT and not value:
             raise BundleError(f"--{flag} needs a value after it.")
         flags[flag] = repr(value) if flag in TEXT else {"": "True", "true": "True", "false": "False"}.get(value, value)
-    if len(positional) > len(set(spec.args) - set(flags)):
+    if len(positional) > len(set(spec.args) - set(flags)) and not spec.varargs:
         raise BundleError(f"too many arguments for {name}: {', '.join(positional)}. See brainbundles {name} --help.")
     return [name, *positional, *(f"--{flag}={value}" for flag, value in flags.items())]
 

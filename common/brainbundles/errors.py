@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 
 class BundleError(Exception):
@@ -15,9 +16,21 @@ class BundleError(Exception):
 
 def find_bundle_error(error: BaseException | None) -> BundleError | None:
     """Return the `BundleError` behind `error`, if any. MONAI wraps whatever a transform or component raises."""
-    while error is not None and not isinstance(error, BundleError):
+    # By name, since a packed bundle raises the class of its own copy of this package.
+    while error is not None and type(error).__name__ != BundleError.__name__:
         error = error.__cause__
-    return error
+    return error if error is None or isinstance(error, BundleError) else BundleError(*error.args)
+
+
+@contextlib.contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raise the `BundleError` behind any error in its place."""
+    try:
+        yield
+    except Exception as error:
+        if cause := find_bundle_error(error):
+            raise cause from None
+        raise
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> BundleError:

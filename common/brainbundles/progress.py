@@ -16,8 +16,18 @@ def progress_bar(
     title: str, total: int, items: Iterable[Any] | None = None, *, unit: str = "exam", done: int = 0
 ) -> Any:
     """A bar on standard error. In a log file it is redrawn once a minute."""
+    silent = logging.getLogger(__package__).level >= logging.CRITICAL
     interval = 0.1 if sys.stderr.isatty() else 60
-    return tqdm(items, title, total, unit=unit, initial=done, mininterval=interval, maxinterval=max(interval, 10))
+    return tqdm(
+        items,
+        title,
+        total,
+        unit=unit,
+        initial=done,
+        disable=silent,
+        mininterval=interval,
+        maxinterval=max(interval, 10),
+    )
 
 
 class _AboveTheBar(logging.Handler):
@@ -27,7 +37,7 @@ class _AboveTheBar(logging.Handler):
 
 def show_messages() -> None:
     """Send the package's messages to standard error, unless its logger has been given a handler."""
-    logger = logging.getLogger("brainbundles")
+    logger = logging.getLogger(__package__)
     if not logger.handlers:
         logger.addHandler(_AboveTheBar())
         logger.setLevel(logger.level or logging.INFO)

@@ -6,12 +6,26 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from brainbundles.data.labels import SEQUENCES
 from brainbundles.errors import BundleError
 
 # These say where and how one run happens. They are never stored in a bundle.
-PATHS = ("bundle_root", "dataset_dir", "output_dir", "split_file", "reference", "resume")
-LOCAL = (*PATHS, "init", "device", "workers", "runtime", "precision", "label_scheme", "allow_missing", "fold")
-_COUNTS = ("epochs", "steps_per_epoch", "batch_size", "val_interval", "folds", "size")
+PATHS = ("bundle_root", "dataset_dir", "output_dir", "split_file", "reference", "resume", "cache_dir")
+LOCAL = (
+    *PATHS,
+    "init",
+    "device",
+    "workers",
+    "runtime",
+    "precision",
+    "label_scheme",
+    "allow_missing",
+    "fold",
+    "distributed",
+    "augment_on_device",
+    *SEQUENCES,
+)
+_COUNTS = ("epochs", "steps_per_epoch", "batch_size", "val_interval", "folds", "size", "shards")
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 
 

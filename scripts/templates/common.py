@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-VERSION = "0.1.0"
+from brainbundles.catalog import VERSION
+
 Config = dict[str, Any]
 
 LOGGING = """[loggers]
@@ -50,6 +51,9 @@ SPLITTING = {
     "fold": None,
     "folds": 5,
 }
+SCALE = {"cache_dir": None, "distributed": False}
+MULTI_GPU = {"multi_gpu_train": {"distributed": True}}
+SHARDS = {"shard": 0, "shards": 1}
 WORKERS = "$0 if str(@device) == 'cpu' else 8"
 OPTIMISER = {
     "optimizer": ours("engines.muon.Muon", params="$@network.parameters()", lr="@learning_rate", weight_decay=0.05),

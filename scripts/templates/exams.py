@@ -37,7 +37,7 @@ RECIPES = {
             "batch_size": 5,
             "learning_rate": "$0.001 if @init else 0.005",
         },
-        cleaning={"min_ml": [0.1, 0.05, 0.05], "min_confidence": 0.9},
+        cleaning={"min_ml": [0.1, 0.05, 0.05], "min_confidence": 0.9, "min_confidence_t1": 0.8},
         paper={"patch_size": [96, 96, 96], "batch_size": 2},
     ),
     "sasnet_2d": Recipe(
@@ -53,7 +53,7 @@ RECIPES = {
             "learning_rate": "$0.001 if @init else 0.007",
             "frozen_norms": 0.3,
         },
-        cleaning={"min_ml": [0.1, 0.05, 0.05], "min_confidence": 0.9},
+        cleaning={"min_ml": [0.1, 0.05, 0.05], "min_confidence": 0.9, "min_confidence_t1": 0.8},
         paper={"patch_size": [224, 224], "batch_size": 8, "slice_axes": [0], "spacing": [1.0, 1.0714, 1.0714]},
     ),
 }
@@ -64,6 +64,7 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
     return {
         **common.start(name, runtime),
         "allow_missing": False,
+        **dict.fromkeys(SEQUENCES),
         "spacing": [1.0, 1.0, 1.0],
         "normalization": "robust",
         "widths": recipe.widths,
@@ -78,9 +79,12 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
             **refs("widths", "stride", "crf"),
         ),
         "preprocessing": compose(
-            ours("transforms.prepare.LoadExamd", **refs("allow_missing")),
+            ours("transforms.prepare.LoadExamd", any_grid=True, choices=refs(*SEQUENCES), **refs("allow_missing")),
+            ours("transforms.align.AlignExamd"),
+            ours("transforms.skull.StripSkulld"),
             ours("transforms.crop.CropBraind"),
             ours("transforms.prepare.NormalizeExamd", mode="@normalization"),
+            ours("transforms.sequence_check.CheckSequencesd"),
             ours("transforms.prepare.ResampleExamd", **refs("spacing")),
         ),
         "inferer": ours("engines.inferer.ExamInferer", **refs("slice_axes", "runtime", "precision")),
@@ -109,8 +113,12 @@ def inference(recipe: Recipe) -> Config:
         **shared("inference.json", recipe),
         "output_scheme": "brats2023",
         "save_probabilities": False,
+        "save_dicom_seg": True,
+        **common.SHARDS,
         "dataset": ours("engines.loading.ExamDataset", data=exams, transform="@preprocessing"),
-        **prediction(recipe, "reports.predictions.PredictionWriter", restore),
+        **prediction(
+            recipe, "reports.predictions.PredictionWriter", restore, dicom_seg="@save_dicom_seg", **refs(*common.SHARDS)
+        ),
     }
 
 
@@ -141,15 +149,22 @@ def train(recipe: Recipe) -> Config:
         **shared("train.json", recipe, runtime="torch"),
         "init": None,
         "resume": None,
+        **common.SCALE,
         "label_scheme": None,
         **SPLITTING,
         **recipe.training,
         "steps_per_epoch": 250,
         "workers": common.WORKERS,
+        "augment_on_device": False,
         "network": ours("engines.weights.starting_weights", network="@network_def", **refs("init")),
         "loss": ours("engines.loss.DiceBCELoss"),
         **common.OPTIMISER,
-        "patches": ours("transforms.patches.RandPatchd", size="@patch_size", axes="@slice_axes"),
+        "patches": ours(
+            "transforms.patches.RandPatchd",
+            size="@patch_size",
+            axes="@slice_axes",
+            device="$@device if @augment_on_device else 'cpu'",
+        ),
         "augmentation": compose(*(ours(f"transforms.augment.Rand{name}") for name in augmentations)),
         "run_folder": "$startup.open_run()",
         "exams": ours(
@@ -176,7 +191,11 @@ def train(recipe: Recipe) -> Config:
             **common.training_steps("TrainingLog", "PatchTrainer"),
         },
         "validate": {
-            "dataset": {"_target_": "Dataset", "data": "$@exams.val", "transform": [load, tensors, regions]},
+            "dataset": {
+                "_target_": "Dataset",
+                "data": ours("engines.processes.own_share", items="$@exams.val"),
+                "transform": [load, tensors, regions],
+            },
             "dataloader": ours("engines.loading.ExamLoader", dataset="@validate#dataset"),
             "key_metric": {"dice_mean": ours("engines.validation.RegionDice")},
             "evaluator": ours(
@@ -209,6 +228,26 @@ def paper(recipe: Recipe) -> Config:
     }
 
 
+def baselines(recipe: Recipe) -> dict[str, Config]:
+    """The network of MONAI's BraTS bundle and MONAI's U-Net, in SAS-Net's place."""
+    ends = {"spatial_dims": recipe.spatial_dims, "in_channels": len(SEQUENCES), "out_channels": len(REGIONS)}
+    networks = {
+        "segresnet": {"_target_": "SegResNet", "init_filters": 16, "blocks_down": [1, 2, 2, 4], "blocks_up": [1, 1, 1]},
+        "unet": {
+            "_target_": "UNet",
+            "channels": [32, 64, 128, 256],
+            "strides": [2, 2, 2],
+            "num_res_units": 2,
+            "norm": "batch",
+        },
+    }
+    return {
+        name: {"network_def": network | ends, "inferer#divisor": 8}
+        for name, network in networks.items()
+        if recipe.spatial_dims == 3
+    }
+
+
 def metadata(recipe: Recipe) -> Config:
     shape = ["8*n"] * recipe.spatial_dims
     return common.metadata(
@@ -221,4 +260,8 @@ def metadata(recipe: Recipe) -> Config:
 
 
 def configs(recipe: Recipe) -> dict[str, Config]:
-    return {make.__name__: make(recipe) for make in (train, evaluate, inference, paper, metadata)}
+    return (
+        {make.__name__: make(recipe) for make in (train, evaluate, inference, paper, metadata)}
+        | baselines(recipe)
+        | common.MULTI_GPU
+    )

@@ -77,6 +77,27 @@ IVGG_PAPER = paper(
     augmentation=compose(monai("RandAffined", prob=2 / 3, translate_range=[0, 8], padding_mode="zeros")),
     test_fraction=0.3,
 )
+ENDS = {"in_channels": "@in_channels", "out_channels": "$len(@classes)"}
+SAETCN_BASELINES = {
+    "efficientnet": {
+        "_target_": "EfficientNetBN",
+        "model_name": "efficientnet-b4",
+        "pretrained": False,
+        "in_channels": "@in_channels",
+        "num_classes": "$len(@classes)",
+    },
+    "resnet18": {
+        "_target_": "monai.networks.nets.resnet18",
+        "spatial_dims": 2,
+        "conv1_t_stride": 2,
+        "n_input_channels": "@in_channels",
+        "num_classes": "$len(@classes)",
+    },
+    "inception": ours("networks.inception.InceptionV3", **ENDS),
+    "swin": ours("networks.transformers.SwinTiny", **ENDS),
+    "vit": ours("networks.transformers.ViTSmall", **ENDS, **refs("size")),
+    "vgg16": ours("networks.baselines.VGG16", **ENDS),
+}
 
 RECIPES = {
     "saetcn": Recipe(
@@ -100,7 +121,8 @@ RECIPES = {
                 depths=[3, 4, 6, 3],
                 strides=[1, 2, 2, 2],
                 locate=False,
-            )
+            ),
+            **{name: {"network_def": network} for name, network in SAETCN_BASELINES.items()},
         },
     ),
     "btcnn": Recipe(

@@ -59,8 +59,11 @@ def inference(recipe: Recipe) -> Config:
     return {
         **shared("inference.json", recipe),
         "save_gradcam": False,
+        **common.SHARDS,
         **({"stacks": False} if recipe.masks else {}),
-        **prediction(recipe, slices, "reports.labels.LabelWriter", gradcam="@save_gradcam", **stacks),
+        **prediction(
+            recipe, slices, "reports.labels.LabelWriter", gradcam="@save_gradcam", **stacks, **refs(*common.SHARDS)
+        ),
     }
 
 
@@ -84,6 +87,7 @@ def train(recipe: Recipe) -> Config:
         **shared("train.json", recipe, runtime="torch"),
         "init": None,
         "resume": None,
+        **common.SCALE,
         **choices,
         "steps_per_epoch": 400,
         "batch_size": 32,
@@ -129,7 +133,11 @@ def train(recipe: Recipe) -> Config:
             **common.training_steps("SliceTrainingLog", "SliceTrainer", "locating_loss", "mixup"),
         },
         "validate": {
-            "dataset": {"_target_": "Dataset", "data": "$@slices.val", "transform": "@features"},
+            "dataset": {
+                "_target_": "Dataset",
+                "data": ours("engines.processes.own_share", items="$@slices.val"),
+                "transform": "@features",
+            },
             "dataloader": ours("engines.batches.BatchLoader", dataset="@validate#dataset", **refs("batch_size")),
             "key_metric": {"log_likelihood": ours("engines.validation.ClassFit")},
             "evaluator": ours(
@@ -159,4 +167,8 @@ def metadata(recipe: Recipe) -> Config:
 
 
 def configs(recipe: Recipe) -> dict[str, Config]:
-    return {make.__name__: make(recipe) for make in (train, evaluate, inference, metadata)} | recipe.overlays
+    return (
+        {make.__name__: make(recipe) for make in (train, evaluate, inference, metadata)}
+        | recipe.overlays
+        | common.MULTI_GPU
+    )

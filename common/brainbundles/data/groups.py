@@ -26,6 +26,12 @@ logger = logging.getLogger(__name__)
 Labels = NDArray[np.intp]
 
 
+def as_read(entry: Slice, label: str | None, patient: str) -> Slice:
+    """A file's own patient ID and that of its row may differ, and both tie it to others."""
+    group = entry.group or (entry.patient if entry.patient != patient else "")
+    return replace(entry, label=label, patient=patient, group=group)
+
+
 @dataclass(frozen=True)
 class Identity:
     """What tells whose a slice is, and what it is a copy of. `slice` has the label and the patient from its file."""
@@ -37,10 +43,7 @@ class Identity:
     @classmethod
     def of(cls, entry: Slice, picture: Picture) -> Identity:
         digest = hashlib.sha256(np.ascontiguousarray(picture.pixels).data).digest()
-        # A file's own patient ID and that of its row may differ, and both tie it to others.
-        group = entry.group or (entry.patient if entry.patient != picture.patient else "")
-        known = replace(entry, label=picture.label, patient=picture.patient or "", group=group)
-        return cls(known, digest, copies.signature(picture.pixels))
+        return cls(as_read(entry, picture.label, picture.patient or ""), digest, copies.signature(picture.pixels))
 
 
 @dataclass(frozen=True)

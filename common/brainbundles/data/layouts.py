@@ -8,26 +8,49 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from brainbundles.data.declaration import Declaration, find_declaration
+from brainbundles.data.dicom_files import case_name, find_dicom
 from brainbundles.data.exams import Exam, Source
 from brainbundles.data.labels import SEQUENCES
-from brainbundles.data.names import MASK, Name, parse_name, public_id
+from brainbundles.data.names import MASK, Name, parse_name, public_id, series_number
 from brainbundles.data.schemes import MaskFile, Scheme, named_scheme
 from brainbundles.data.tree import existing, is_picture, walk
 from brainbundles.data.volumes import SUFFIXES, volume_stem
 from brainbundles.errors import BundleError
+from brainbundles.imports import require
 
 
 def find_exams(path: str | Path, label_scheme: str | None = None) -> list[Exam]:
     """Return the exams in a file, an exam's folder or a tree of either, without reading any voxels."""
-    exams = [exam for exam in _find(path, label_scheme, masks_alone=False) if exam.images or exam.problems]
+    exams = [exam for exam in _find(path, label_scheme, masks_alone=False) if exam.sources or exam.problems]
+    exams = sorted(exams + _from_dicom(existing(path), exams, named_scheme(label_scheme)), key=lambda exam: exam.case)
     if not exams and any(files for _, files in walk(existing(path), is_picture)):
         raise BundleError(f"{path}: holds 2D slices, and this bundle reads MRI volumes. Use the bundle saetcn.")
     if not exams:
         raise BundleError(
-            f"{path}: no exams found. This bundle reads MRI volumes ({', '.join(SUFFIXES)}); "
-            "unpack archives, and convert DICOM to NIfTI first."
+            f"{path}: no exams found. This bundle reads MRI volumes ({', '.join(SUFFIXES)}) and DICOM; "
+            "unpack any archive that is not a zip of DICOM."
         )
     return exams
+
+
+def _from_dicom(root: Path, others: list[Exam], scheme: Scheme | None) -> list[Exam]:
+    """Return an exam for each study, with the mask in its folder, and one for each zip that is refused."""
+    files, refused = find_dicom(root)
+    exams = [Exam(case_name(path, root), path, problems=[problem]) for path, problem in refused.items()]
+    if not files:
+        return exams
+    try:
+        require("clinical", f"{files[0].path.parent}: reading DICOM")
+    except BundleError as error:
+        return [*exams, Exam(case_name(files[0].path, root), files[0].path, problems=list(error.args))]
+    from brainbundles.data.dicom_studies import dicom_exams
+
+    studies = dicom_exams(files, root, [exam.case for exam in (*others, *exams)])
+    for exam in studies:
+        if exam.source.is_dir() and sum(exam.source == other.source for other in studies) == 1:
+            beside = sorted(exam.source.glob("[!.]*"))
+            exam.masks = [MaskFile(file, scheme) for file in beside if parse_name(volume_stem(file) or "").role == MASK]
+    return exams + studies
 
 
 def find_masks(path: str | Path, label_scheme: str | None = None) -> list[Exam]:
@@ -72,20 +95,19 @@ def _exams_in(folder: Path, files: list[Path], scheme: Scheme | None, masks_alon
         scheme = scheme or (declaration.scheme() if declaration else None)
         masks = {file: name for file, name in names.items() if name.role in (MASK, None)}
         return [Exam(name.prefix, file, masks=[MaskFile(file, scheme)]) for file, name in masks.items()]
-    unnamed = [file.name for file, name in names.items() if name.role is None]
+    unnamed = [
+        Source(file) for file, name in names.items() if name.role is None or series_number(volume_stem(file) or "")
+    ]
     if not unnamed or folder.name.lower().startswith(("label", "mask", "seg")):
         return []
-    problem = (
-        f"{folder / unnamed[0]}: its name gives no sequence, and no dataset.json declares its channels. "
-        "End the names with _t1, _t1c, _t2 and _flair."
-    )
-    return [Exam("", folder, problems=[problem])]
+    return [Exam("", folder, spare=unnamed)]
 
 
 def _holds_several(folder: Path, scans: list[Name]) -> bool:
     """Whether different prefixes mean different exams, and not just series numbers or descriptions."""
     prefixes, roles = Counter(name.prefix.lower() for name in scans), Counter(name.role for name in scans)
-    if len({public_id(prefix) for prefix in prefixes} - {None}) > 1:
+    times = {prefix for prefix in prefixes if re.fullmatch(r"\d{14}", prefix)}  # the studies of dcm2niix
+    if len({public_id(prefix) for prefix in prefixes} - {None}) > 1 or len(times) > 1:
         return True
     if len(prefixes) == 1 or folder.name.lower() in prefixes:
         return False
@@ -111,6 +133,8 @@ def _named(folder: Path, names: dict[Path, Name], scheme: Scheme | None) -> list
             exam.source = file if several and exam.source == folder else exam.source
         elif exam and name.role == MASK and not _names_a_stranger(name, prefixes):
             exam.masks.append(MaskFile(file, scheme))
+        elif exam and name.role != MASK:
+            exam.spare.append(Source(file))
     for exam in exams.values():  # a release's own mask outranks others saved beside it
         official = [mask for mask in exam.masks if re.search(r"[-_]seg$", volume_stem(mask.path) or "", re.IGNORECASE)]
         exam.masks = official or exam.masks

@@ -15,14 +15,22 @@ def _word(pattern: str) -> re.Pattern[str]:
 
 
 _SEQUENCE = _word(
-    rf"(?P<flair>(?:t2w?{_GAP})?(?:flair|fla)(?:{_GAP}t2w?)?|t2f)"
+    rf"(?P<flair>(?:t2w?{_GAP})?(?:flair|fla)(?:{_GAP}t2w?)?|t2f|dark{_GAP}fluid|da-fl)"
     rf"|(?P<t1c>t1w?{_GAP}{_CONTRAST}|t1w?{_GAP}\+{_GAP}c|ce-[a-z0-9]+_(?:[a-z]+-[a-z0-9]+_)*t1w|(?:ce{_GAP}|c)t1w?)"
     rf"|(?P<t1>t1[nw]?(?:{_GAP}flair)?)"
     r"|(?P<t2>t2w?)"
 )
 _MASK = _word(r"d?seg|segm|segmentation|labels?|mask|truth|gt|pred|prediction|wt")
 _OTHER = _word(rf"brain(?:_?parenchyma)?{_GAP}(?:mask|segmentation)|probabilities|t2{_GAP}star")
-_CONTRAST_WORD, _PLAIN_WORD = _word(_CONTRAST), _word(r"pre|non?|without")
+_PLAIN_T1 = _word(rf"mp{_GAP}rage|f?spgr|bravo")
+PLAIN_WORD = _word(r"pre(?![-_. ]?op)|precontrast|non?|without|w/?o|native?")
+WITH_CONTRAST = re.compile(rf"{_word(f'{_CONTRAST}|km|postgad').pattern}|\+ ?c(?![a-z])", re.IGNORECASE)
+OTHER_SCANS = _word(
+    rf"locali[sz]er|scout|aahead|survey|dwi|dti|diff|adc|tracew?|swi|swan|hemo|mip|tof|perf|perfusion|subtraction"
+    rf"|t2{_GAP}(?:star|\*)|t[12]{_GAP}map"
+)
+# dcm2niix ends a name with the study's time, the series' number, and perhaps a mark for a phase image.
+_DCM2NIIX = re.compile(r"(.*)_(\d{14})_(\d+)[a-z]?(_e\d+)?(_ph)?")
 
 _PATIENTS = (
     (re.compile(r"brats1[789]_((?:2013|cbica|tmc|tcia)\d*_[a-z0-9]+)_\d"), "brats17-{}"),
@@ -41,15 +49,37 @@ class Name(NamedTuple):
 
 def parse_name(stem: str) -> Name:
     """Read a file name without its suffix. Where it names several things, the last one counts."""
-    matches = [*_SEQUENCE.finditer(stem), *_MASK.finditer(stem), *_OTHER.finditer(stem)]
+    if converted := _DCM2NIIX.fullmatch(stem):
+        role = None if converted[5] or OTHER_SCANS.search(converted[1]) else described_sequence(converted[1])
+        return Name(converted[2], role or OTHER)
+    return _last_word(stem, _SEQUENCE, _MASK, _OTHER, OTHER_SCANS)
+
+
+def _last_word(stem: str, *patterns: re.Pattern[str]) -> Name:
+    matches = [match for pattern in patterns for match in pattern.finditer(stem)] or list(_PLAIN_T1.finditer(stem))
     if not matches:
         return Name(stem, None)
     last = max(matches, key=lambda match: (match.end(), -match.start()))
-    role = last.lastgroup or (OTHER if last.re is _OTHER else MASK)
+    role = last.lastgroup or {_MASK: MASK, _PLAIN_T1: "t1"}.get(last.re, OTHER)
     rest = stem[last.end() :]
-    if role == "t1" and _CONTRAST_WORD.search(rest) and not _PLAIN_WORD.search(rest):
+    if role == "t1" and WITH_CONTRAST.search(rest) and not PLAIN_WORD.search(rest):
         role = "t1c"
     return Name(stem[: last.start()].rstrip("-_. "), role)
+
+
+def described_sequence(description: str) -> str | None:
+    """Return the sequence that a scanner's name for a series gives. Its words may come in any order."""
+    description = re.sub(r"^[ersv](?=T[12]W|FLAIR)", "", description)  # Philips marks variants with a letter
+    role = _last_word(description, _SEQUENCE).role
+    named = {match.lastgroup for match in _SEQUENCE.finditer(description)}
+    if "flair" in named:
+        role = "t1" if named & {"t1", "t1c"} else "flair"
+    enhanced = "t1c" in named or (WITH_CONTRAST.search(description) and not PLAIN_WORD.search(description))
+    return "t1c" if role == "t1" and enhanced else role
+
+
+def series_number(stem: str) -> str | None:
+    return converted[3] if (converted := _DCM2NIIX.fullmatch(stem)) else None
 
 
 def public_id(text: str) -> str | None:

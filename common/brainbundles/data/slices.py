@@ -39,6 +39,10 @@ class Slice:
     split: str | None = None
     mask: Path | None = None
 
+    @property
+    def files(self) -> list[Path]:
+        return [self.source, *filter(None, [self.mask])]
+
     def read(self, *, with_mask: bool = False) -> Picture:
         """Return the picture, with the label and the patient that the file, or else its row or folder, gives."""
         picture = read_picture(self.source)

@@ -37,16 +37,24 @@ class SplitRow(NamedTuple):
 
 
 def declared_split(
-    cases: Sequence[str], split_file: str | Path | None, *, keep_absent: bool = False
+    cases: Sequence[str],
+    split_file: str | Path | None,
+    patients: Mapping[str, str] | None = None,
+    *,
+    keep_absent: bool = False,
 ) -> dict[str, Assignment]:
-    """Return what the split file, or else the folder names, say of each case.
+    """Return what the split file, or else `patients` and the folder names, say of each case.
 
     A file leaves out what it omits. A row that names none of the cases is an error, unless `keep_absent`.
     """
+
+    def patient(case: str) -> str:
+        return patient_name((patients or {}).get(case, case))
+
     if split_file is None:
-        return {case: Assignment(patient_name(case), folder_split(case)) for case in cases}
+        return {case: Assignment(patient(case), folder_split(case)) for case in cases}
     rows = read_split(Path(split_file), {case: case for case in cases}, keep_absent=keep_absent)
-    return {case: Assignment(row.patient or row.group or patient_name(case), row.split) for case, row in rows.items()}
+    return {case: Assignment(row.patient or row.group or patient(case), row.split) for case, row in rows.items()}
 
 
 def split_named(word: str) -> str | None:

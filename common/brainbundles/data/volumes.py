@@ -75,7 +75,7 @@ def read_volume(path: Path) -> Volume:
     return volume
 
 
-def _checked_grid(path: Path, shape: tuple[int, ...], affine: NDArray[np.float64], header: Any = None) -> Grid:
+def checked_grid(path: Path, shape: tuple[int, ...], affine: NDArray[np.float64], header: Any = None) -> Grid:
     size = "x".join(map(str, shape))
     if len(shape) < 3 or min(shape[:3]) < 2:
         raise BundleError(f"{path}: its size, {size}, is not that of a volume. Give the whole 3D scan.")
@@ -100,7 +100,7 @@ def _read_nifti(path: Path) -> Volume:
         raise ImageFileError
     affine = image.affine.copy()
     affine[:3] *= MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
-    grid = _checked_grid(path, image.shape, affine, image.header)
+    grid = checked_grid(path, image.shape, affine, image.header)
     stored: Any = image.dataobj
     voxels = np.empty(math.prod(stored.shape), stored.dtype)
     # Inflating with ISA-L, straight into the array, is several times as fast as nibabel's own reading.
@@ -132,7 +132,7 @@ def _read_itk(path: Path) -> Volume:
             affine[:3, 3] = reader.GetOrigin()[:3]
             affine[:2] *= -1  # ITK's world is LPS
         shape = (*reader.GetSize(), components) if components > 1 and dims >= 3 else reader.GetSize()
-        grid = _checked_grid(path, shape, affine)
+        grid = checked_grid(path, shape, affine)
         if header and b"CompressedData=True" in header:
             # ITK returns wrong voxels from a damaged stream, so its length and checksum are tested here.
             stream = isal_zlib.decompressobj()

@@ -44,8 +44,8 @@ class BatchLoader:
 
 
 def predict_batch(items: Sequence[Item], network: nn.Module, inferer: Any) -> list[Item]:
-    """Add `pred`, and all else that the inferer gives, to each item that has no `error`."""
-    ready = [item for item in items if "error" not in item]
+    """Add `pred`, and all else that the inferer gives, to each item that has an `image`."""
+    ready = [item for item in items if "image" in item]
     if not ready:
         return list(items)
     images = np.array([np.asarray(item["image"]) for item in ready], np.float32)
@@ -53,11 +53,14 @@ def predict_batch(items: Sequence[Item], network: nn.Module, inferer: Any) -> li
     parts = outputs if isinstance(outputs, dict) else {"pred": outputs}
     arrays = {"image": images} | {name: part.cpu().numpy() for name, part in parts.items()}
     results = (dict(zip(arrays, row, strict=True)) for row in zip(*arrays.values(), strict=True))
-    return [item if "error" in item else item | next(results) for item in items]
+    return [item | next(results) if "image" in item else item for item in items]
 
 
 class BatchEvaluator(ExamEvaluator):
     """Predicts a list of slices in each iteration. Its output is their dictionaries after `postprocessing`."""
+
+    def predict(self, items: Sequence[Item]) -> list[Item]:
+        return self._iteration(self, items)
 
     def _iteration(self, engine: SupervisedEvaluator, batchdata: Any) -> Any:
         with engine.mode(engine.network):
@@ -68,7 +71,7 @@ class BatchEvaluator(ExamEvaluator):
         return engine.state.output
 
     def _finished(self, item: Item) -> Item:
-        if "error" in item:
+        if "pred" not in item:
             return item
         if not np.isfinite(item["pred"]).all():
             return item | {"error": not_finite(item["slice"].source)}

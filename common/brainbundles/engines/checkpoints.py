@@ -10,6 +10,7 @@ from typing import Any
 
 from ignite.engine import Events
 
+from brainbundles.engines import processes
 from brainbundles.engines.evaluator import ExamEvaluator
 from brainbundles.engines.export import Head, Seen, write_bundle
 from brainbundles.engines.run_folder import RunFolder
@@ -60,16 +61,28 @@ class Checkpoints:
                 f"the weights are not finite after epoch {epoch}, which ended on {cases}. "
                 "The last good checkpoint is kept. Train again with a lower --learning_rate."
             )
-        row = {"epoch": epoch, "loss": fmean(self.losses)}
+        row = {"epoch": epoch, "loss": fmean(processes.gathered(self.losses))}
         if epoch % self.interval == 0 or epoch == trainer.state.max_epochs:
-            if self.validator.state.epoch_length:
-                self.validator.run(epoch)
-                row |= {f"val_{name}": value for name, value in self.validator.state.metrics.items()}
+            row |= self._validate(epoch)
             score = row.get(f"val_{self.validator.state.key_metric_name}")
             if score is None or self.best is None or score >= self.best:
                 self.best = score
                 scores = {} if score is None else {self.validator.state.key_metric_name: score}
-                write_bundle(self.run, weights, self.seen, scores, self.heads)
+                if not processes.rank():
+                    write_bundle(self.run, weights, self.seen, scores, self.heads)
         self.history.append(row | {"seconds": time.perf_counter() - self.began})
         content = {"format": FORMAT, "trainer": trainer.snapshot(), "history": self.history, "best": self.best}
-        save_tensors(self.run.checkpoint, content)
+        if not processes.rank():
+            save_tensors(self.run.checkpoint, content)
+
+    def _validate(self, epoch: int) -> dict[str, float]:
+        """Each process validates its own share, and the metrics gather them."""
+        own = self.validator.state.epoch_length
+        if not any(processes.gathered([own])):
+            return {}
+        if own:
+            self.validator.run(epoch)
+        else:
+            for name, metric in self.validator.key_metrics.items():
+                metric.completed(self.validator, name)
+        return {f"val_{name}": value for name, value in self.validator.state.metrics.items()}

@@ -24,7 +24,7 @@ def not_finite(source: Path) -> BundleError:
 class ExamEvaluator(SupervisedEvaluator):
     """Predicts one exam in each iteration. Its output is the exam's dictionary after `postprocessing`.
 
-    An exam that carries an `error`, or a reason to be `left_out`, passes through untouched for the handlers to report.
+    An exam that has an `error`, is `left_out` or is `skipped` passes through untouched, for the handlers to report.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class ExamEvaluator(SupervisedEvaluator):
         val_handlers: Sequence[Any] | None = None,
     ) -> None:
         device = check_device(device)
-        self.postprocessing = postprocessing
+        self.postprocessing, self.key_metrics = postprocessing, key_val_metric or {}
         super().__init__(
             device,
             val_data_loader,
@@ -51,14 +51,19 @@ class ExamEvaluator(SupervisedEvaluator):
         self.logger.setLevel(logging.CRITICAL)  # ignite would repeat every error
         self.add_event_handler(Events.COMPLETED, self._release)
 
+    def predict(self, items: Sequence[Item]) -> list[Item]:
+        """Predict prepared cases outside a run."""
+        return [self._iteration(self, item) for item in items]
+
     def _iteration(self, engine: SupervisedEvaluator, batchdata: Item) -> Item:
         exam = engine.state.output = batchdata
-        if "error" in exam or "left_out" in exam:
+        if "error" in exam or "left_out" in exam or exam.get("skipped"):
             return exam
         with engine.mode(engine.network):
             exam = exam | {"pred": engine.inferer(exam["image"][None].to(engine.state.device), engine.network)[0]}
         if not exam["pred"][:, ::4, ::4, ::4].isfinite().all():
             return batchdata | {"error": not_finite(exam["exam"].source)}
+        engine.state.output = exam
         engine.fire_event(IterationEvents.FORWARD_COMPLETED)
         engine.state.output = self.postprocessing(exam) if self.postprocessing else exam
         engine.fire_event(IterationEvents.MODEL_COMPLETED)

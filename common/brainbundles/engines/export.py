@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from torch import Tensor
 
-from brainbundles.catalog import CONFIGS, FINGERPRINTS, METADATA, WEIGHTS
+from brainbundles.catalog import CONFIGS, FINGERPRINTS, METADATA, OWN_CODE, WEIGHTS
 from brainbundles.data.copies import SeenPictures
 from brainbundles.data.patients import SeenPatients
 from brainbundles.engines.run_folder import RunFolder
@@ -57,6 +57,9 @@ def write_bundle(
     for path in sorted((source / "configs").glob("[!.]*")):
         if path.name not in (*CONFIGS, METADATA.name) and path.is_file():  # the overlays, and the logging
             write_bytes(run.bundle / "configs" / path.name, path.read_bytes())
+    for package in source.glob(OWN_CODE):
+        for path in (path for path in package.parent.rglob("*.*") if path.suffix != ".pyc"):
+            write_bytes(run.bundle / path.relative_to(source), path.read_bytes())
 
     origin = "fine-tuned from earlier weights" if parent else "trained from scratch"
     description = f"A {metadata['name']} bundle, {origin}. It has seen {len(seen.train)} training cases."

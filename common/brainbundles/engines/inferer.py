@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from brainbundles.engines.compiled import CompiledNetwork
 from brainbundles.engines.runtimes import FastInferer, Model
+from brainbundles.engines.tiles import whole_or_tiled
 from brainbundles.networks.probes import WithFeatures
 
 SLICES_PER_BATCH = 8
@@ -32,7 +33,8 @@ class ExamInferer(FastInferer):
         self.divisor, self.slice_axes = divisor, slice_axes
 
     def compile(self, network: Any, inputs: Tensor, precision: str) -> Model:
-        example = torch.zeros(1, inputs.shape[1], *[8 * network.divisor] * (2 if self.slice_axes else 3))
+        side = 8 * network.divisor if hasattr(network, "divisor") else 2 * self.divisor
+        example = torch.zeros(1, inputs.shape[1], *[side] * (2 if self.slice_axes else 3))
         return CompiledNetwork(network, example, precision)
 
     @torch.no_grad()
@@ -48,11 +50,11 @@ class ExamInferer(FastInferer):
         shape = [*inputs.shape[:2], *np.add(inputs.shape[2:], padding).tolist()]
         padded = inputs.new_zeros(shape, dtype=getattr(model, "dtype", inputs.dtype))
         padded[box] = inputs
-        return self._predict(model, padded)[box].float()
+        return self._predict(model, padded, divisor)[box].float()
 
-    def _predict(self, model: Model, exams: Tensor) -> Tensor:
+    def _predict(self, model: Model, exams: Tensor, divisor: int) -> Tensor:
         if not self.slice_axes:
-            return model(exams)
+            return whole_or_tiled(model, exams, divisor)
         total = torch.zeros(())
         for axis in self.slice_axes:
             slices = exams.movedim(axis + 2, 1).flatten(0, 1)

@@ -26,6 +26,8 @@ class ExamDataset(Dataset):
     """A dataset that returns a case that it cannot prepare with the reason, under `error`."""
 
     def __getitem__(self, index: Any) -> Item:
+        if self.data[index].get("skipped"):
+            return self.data[index]
         try:
             return super().__getitem__(index)
         except Exception as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,15 +14,15 @@ COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 ITERATIONS = 5
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """Return a matrix with the singular vectors of `matrix` and singular values near 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalise(matrix.T).T
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Return a stack of matrices with the singular vectors of `matrices` and singular values near 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
     a, b, c = COEFFICIENTS
-    x = matrix / matrix.norm().clamp(min=1e-12)
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     for _ in range(ITERATIONS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x
 
 
@@ -37,21 +38,35 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        """Weights of one shape are updated together, since a GPU would spend its time on launching small kernels."""
         for group in self.param_groups:
-            lr, momentum = group["lr"], group["momentum"]
-            for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                state = self.state[weight]
-                if not state:
+            alike: dict[torch.Size | None, list[Tensor]] = defaultdict(list)
+            for weight in (weight for weight in group["params"] if weight.grad is not None):
+                if not (state := self.state[weight]):
                     state.update(count=0, mean=torch.zeros_like(weight))
                 state["count"] += 1
-                mean = state["mean"].lerp_(weight.grad, 1 - momentum)
-                if weight.ndim > 1:
-                    update = orthogonalise(weight.grad.lerp(mean, momentum).flatten(1))
-                    weight.mul_(1 - lr * group["weight_decay"])
-                    weight.add_(update.reshape(weight.shape), alpha=-lr * 0.2 * max(update.shape) ** 0.5)
-                else:
-                    square = state.setdefault("square", torch.zeros_like(weight)).lerp_(weight.grad.square(), 0.01)
-                    spread = (square / (1 - 0.99 ** state["count"])).sqrt_().add_(1e-8)
-                    weight.addcdiv_(mean, spread, value=-lr / (1 - momentum ** state["count"]))
+                alike[weight.shape if weight.ndim > 1 else None].append(weight)
+            for shape, weights in alike.items():
+                means, gradients = (
+                    [self.state[weight]["mean"] for weight in weights],
+                    [weight.grad for weight in weights],
+                )
+                torch._foreach_lerp_(means, gradients, 1 - group["momentum"])  # type: ignore[arg-type]
+                (self._kernels if shape else self._vectors)(group, weights, gradients, means)
+
+    def _kernels(self, group: dict[str, Any], weights: list[Tensor], gradients: Any, means: list[Tensor]) -> None:
+        updates = orthogonalise(torch.stack(torch._foreach_lerp(gradients, means, group["momentum"])).flatten(2))
+        size = -group["lr"] * 0.2 * max(updates.shape[1:]) ** 0.5
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_add_(weights, updates.unflatten(2, weights[0].shape[1:]).unbind(), alpha=size)
+
+    def _vectors(self, group: dict[str, Any], weights: list[Tensor], gradients: Any, means: list[Tensor]) -> None:
+        states = [self.state[weight] for weight in weights]
+        for state in (state for state in states if "square" not in state):
+            state["square"] = torch.zeros_like(state["mean"])
+        squares = [state["square"] for state in states]
+        torch._foreach_lerp_(squares, torch._foreach_mul(gradients, gradients), 0.01)
+        spreads = torch._foreach_sqrt(torch._foreach_div(squares, [1 - 0.99 ** state["count"] for state in states]))
+        torch._foreach_add_(spreads, 1e-8)
+        sizes = [-group["lr"] / (1 - group["momentum"] ** state["count"]) for state in states]
+        torch._foreach_addcdiv_(weights, means, spreads, sizes)

@@ -6,12 +6,14 @@ import contextlib
 import copy
 import shutil
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from brainbundles.catalog import RUN_BUNDLE
+from brainbundles.engines import processes
 from brainbundles.errors import BundleError
 from brainbundles.files import read_json, write_json, writing
 
@@ -33,6 +35,9 @@ class RunFolder:
         self.resumed = config["resume"] is not None
         self.bundle, self.scratch = self.path / RUN_BUNDLE, self.path / SCRATCH
         self.checkpoint, self.split_file = self.path / "checkpoint.pt", self.path / "split.csv"
+        self.close: Callable[[], Any] = lambda: None
+        if processes.rank():  # the folder is the first process's
+            return
         lock = FileLock(self.path / LOCK, timeout=0, thread_local=False)
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from monai.inferers import Inferer
+from monai.networks.nets import SegResNet, UNet
 from torch import Tensor, nn
 
 from brainbundles.engines import hardware
@@ -23,15 +24,15 @@ from brainbundles.networks.sasnet import SASNet
 Model = Callable[[Tensor], Tensor]
 RUNTIMES = ("auto", "torch", "plain")
 # Tracing fixes any branch that depends on the input, so it is kept to networks known to have none.
-TRACEABLE = (SASNet, SAETCN, BTCNN, PCNN, IVGG, PatchCNN)
+TRACEABLE = (SASNet, SAETCN, BTCNN, PCNN, IVGG, PatchCNN, SegResNet, UNet)
 
 
 class FastInferer(Inferer):
     """The base of the inferers.
 
     Args:
-        runtime: "auto" takes OpenVINO for our own networks on a CPU, and else "torch". "torch" runs the fused network
-            in PyTorch. "plain" runs the network exactly as it is.
+        runtime: "auto" takes OpenVINO on a CPU for networks that it is known to suit, and else "torch". "torch" runs
+            the fused network in PyTorch. "plain" runs the network exactly as it is.
         precision: "auto", "float32", "bfloat16" or "float16".
     """
 

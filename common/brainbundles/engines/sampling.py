@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from monai.data import Dataset
 from monai.transforms import Compose, Randomizable
 from torch.utils.data import DataLoader, Sampler
 
+from brainbundles.engines import processes
 from brainbundles.engines.loading import Item
 
 
@@ -40,19 +42,31 @@ class PatchDataset(Dataset):
 
 
 class _Count(Sampler[int]):
-    start = 0
+    """Takes the processes' turns at whole batches."""
+
+    def __init__(self, batch_size: int) -> None:
+        self.batch_size, self.step = batch_size, 0
 
     def __iter__(self) -> Iterator[int]:
-        return iter(range(self.start, 2**62))
+        batches = itertools.count(self.step * processes.count() + processes.rank(), processes.count())
+        return (batch * self.batch_size + index for batch in batches for index in range(self.batch_size))
 
 
 class PatchLoader(DataLoader[Item]):
     """Batches a `PatchDataset`. The batches are the same for any number of `workers`."""
 
     def __init__(self, dataset: PatchDataset, batch_size: int, workers: int = 0) -> None:
-        self.count = _Count()
-        # Without a generator of its own, the loader would draw from the one that a checkpoint restores.
-        super().__init__(dataset, batch_size, sampler=self.count, num_workers=workers, generator=torch.Generator())
+        self.count = _Count(batch_size)
+        on_device = any(getattr(step, "device", "cpu") != "cpu" for step in dataset.random_steps)
+        workers = 0 if on_device else workers  # a forked process cannot use the GPU
+        super().__init__(
+            dataset,
+            batch_size,
+            sampler=self.count,
+            num_workers=workers,
+            pin_memory=workers > 0 and torch.cuda.is_available(),
+            generator=torch.Generator(),  # or it would draw from the one that a checkpoint restores
+        )
 
     def seek(self, batches: int) -> None:
-        self.count.start = batches * (self.batch_size or 1)
+        self.count.step = batches

@@ -19,13 +19,12 @@ from brainbundles.data.slice_phantoms import write_slice_phantoms
 from brainbundles.data.slice_splits import split_slices, write_slice_split
 from brainbundles.data.slices import Slice, find_slices, with_split_file
 from brainbundles.data.splits import SPLITS
-from brainbundles.engines.loading import ExamDataset, Item
+from brainbundles.engines import processes
+from brainbundles.engines.cache import SliceCache
+from brainbundles.engines.loading import Item
 from brainbundles.engines.run_folder import RunFolder
 from brainbundles.errors import BundleError
-from brainbundles.files import writing
-from brainbundles.progress import progress_bar
 from brainbundles.settings import escaped
-from brainbundles.threads import on_all_cores
 
 logger = logging.getLogger(__name__)
 PHANTOMS = 40
@@ -86,11 +85,12 @@ class SliceSet:
         binary: bool = False,
     ) -> None:
         self.dataset_dir = Path(dataset_dir) if dataset_dir else run.scratch / "phantoms"
-        if dataset_dir is None:
-            logger.warning("No dataset_dir given: this is a short training on phantoms, of no use for real scans.")
-            write_slice_phantoms(self.dataset_dir, PHANTOMS)
-        found = labelled_slices(self.dataset_dir, run.split_file if run.resumed else split_file, omit)
-        items = _prepare_all(found, framing, run.scratch / "slices")
+        with processes.first_then_rest():
+            if dataset_dir is None and not processes.rank():
+                logger.warning("No dataset_dir given: this is a short training on phantoms, of no use for real scans.")
+                write_slice_phantoms(self.dataset_dir, PHANTOMS)
+            found = labelled_slices(self.dataset_dir, run.split_file if run.resumed else split_file, omit)
+            items = SliceCache(run, framing, "framing").prepared(found)
         items = [item for item in items if item["identity"].slice.label not in omit]  # as a Figshare file may say
         identities = with_reference([item["identity"] for item in items], None if run.resumed else reference)
         slices, prints = [each.slice for each in identities], signatures(identities)
@@ -131,38 +131,14 @@ class SliceSet:
             self.train = [each | {"has_mask": False} for each in self.train]  # empty masks alone would teach nothing
         self.draws = _draws(self.train) if grouping else self.train
         self.seen = inherited.including(prints[sides == "train"], prints[sides == "val"])
-        write_slice_split(run.split_file, slices)
         run.config["classes"] = escaped(self.classes)
-        run.save_config()
+        if not processes.rank():
+            write_slice_split(run.split_file, slices)
+            run.save_config()
         logger.info("Classes: %s.", ", ".join(self.classes))
         for side, kept in zip(SPLITS, (self.train, self.val, self.test), strict=True):
             counts = np.sum(sides == side), len(kept), len({each["group"] for each in kept})
             logger.info("%s: %d files, of %d pictures in %d groups.", side.capitalize(), *counts)
-
-
-def _prepare_all(slices: Sequence[Slice], preprocessing: Callable[[Item], Item], store: Path) -> list[Item]:
-    """Return the slices that can be read, with `image` and `mask` mapped from the file `store`."""
-    dataset = ExamDataset([{"slice": each, "with_truth": True, "with_mask": True} for each in slices], preprocessing)
-    items, shape = [], ()
-    with writing(store):
-        store.parent.mkdir(parents=True, exist_ok=True)
-        with store.open("wb") as file:
-            prepared = on_all_cores(dataset.__getitem__, range(len(slices)))
-            for item in progress_bar("Checking", len(slices), prepared, unit="slice"):
-                if "error" in item:
-                    logger.error("%s", item["error"])
-                    continue
-                image = np.asarray(item["image"])
-                layers = np.concatenate([image, item.get("mask", np.zeros_like(image[:1]))], dtype=np.float16)
-                file.write(layers.tobytes())
-                shape = layers.shape
-                items.append({"identity": item["identity"], "has_mask": "mask" in item})
-    if not items:
-        raise BundleError(f"none of the {len(slices)} slices can be read. The reasons are above.")
-    if len(items) < len(slices):
-        logger.warning("Left out %d slices that cannot be read.", len(slices) - len(items))
-    stored = np.asarray(np.memmap(store, np.float16, "r", shape=(len(items), *shape)))
-    return [item | {"image": layers[:-1], "mask": layers[-1:]} for item, layers in zip(items, stored, strict=True)]
 
 
 def _seen_to_train(slices: Sequence[Slice], roles: dict[int, str]) -> list[Slice]:

@@ -13,6 +13,7 @@ from typing import Any
 from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
 
 from brainbundles.catalog import find_bundle
+from brainbundles.engines import processes
 from brainbundles.engines.run_folder import RunFolder, saved_config
 from brainbundles.errors import BundleError, find_bundle_error, unknown
 from brainbundles.files import new_folder, read_json
@@ -21,7 +22,7 @@ from brainbundles.settings import PATHS, as_json, checked_value, references
 
 PHANTOM_RUN = {"epochs": 4, "steps_per_epoch": 40, "val_interval": 2}
 # A resumed run may move to another disk or device. All else has to stay.
-MOVABLE = ("bundle_root", "dataset_dir", "output_dir", "resume", "device", "workers")
+MOVABLE = ("bundle_root", "dataset_dir", "output_dir", "resume", "device", "workers", "cache_dir", "distributed")
 _MONAI_IDS = {"_meta_", "save_execute_config"}
 
 
@@ -56,6 +57,9 @@ def start(config_name: str) -> None:
     if config["output_dir"] is None:
         kind = "" if config_name == "train.json" else f"{Path(config_name).stem}-"
         config["output_dir"] = new_folder(Path("runs", config["_meta_"]["name"]), kind)
+    if config.get("distributed"):
+        config["device"] = processes.join(on_cpu=config["device"] == "cpu")
+        config["output_dir"] = processes.gathered([config["output_dir"]])[0]
     _check_arguments(config, parser)
     parser.set(config)
     parser.parse(reset=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
 import random
@@ -10,13 +11,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedTrainer, Workflow
 from monai.inferers import Inferer
 from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
-from brainbundles.engines import hardware
+from brainbundles.engines import hardware, processes
 from brainbundles.engines.loading import Item
 from brainbundles.engines.sampling import PatchLoader
 from brainbundles.errors import BundleError
@@ -71,6 +73,7 @@ class PatchTrainer(SupervisedTrainer):
             decollate=False,
         )
         self.logger.setLevel(logging.CRITICAL)  # ignite would repeat every error
+        self.add_event_handler(Events.EPOCH_COMPLETED, self._share_statistics)
         self._register_handlers(train_handlers or [])
 
     def run(self) -> None:  # type: ignore[override]
@@ -81,7 +84,10 @@ class PatchTrainer(SupervisedTrainer):
 
     def _iteration(self, engine: SupervisedTrainer, batchdata: Item) -> Item:
         device = self.state.device
-        images, targets = hardware.channels_last(batchdata["image"].to(device)), batchdata["label"].to(device)
+        images, targets = (
+            hardware.channels_last(batchdata["image"].to(device, non_blocking=True)),
+            batchdata["label"].to(device, non_blocking=True),
+        )
         divisor = getattr(self.network, "divisor", 1)
         if any(side % divisor for side in images.shape[2:]):
             raise BundleError(
@@ -101,6 +107,7 @@ class PatchTrainer(SupervisedTrainer):
         self._require_finite("loss", self.state.output["loss"], batchdata)
         self.optimizer.zero_grad()
         self.grad_scaler.scale(loss).backward()
+        self._share_gradients()
         self.fire_event(IterationEvents.BACKWARD_COMPLETED)
         if not self.grad_scaler.is_enabled():  # the scaler expects overflows, and skips those steps itself
             gradients = [weight.grad for weight in self.network.parameters() if weight.grad is not None]
@@ -114,8 +121,20 @@ class PatchTrainer(SupervisedTrainer):
 
     def _forward(self, images: torch.Tensor, batch: Item) -> tuple[torch.Tensor, torch.Tensor | float]:
         """Return the logits, and the loss of anything else that the network learns."""
-        with hardware.autocast(images.device, self.precision):
+        guard = hardware.small_inputs_in_float32(self.network) if images.is_cpu else contextlib.nullcontext()
+        with hardware.autocast(images.device, self.precision), guard:
             return self.inferer(images, self.network), 0.0
+
+    def _share_gradients(self) -> None:
+        """`DistributedDataParallel` would not see `classify_and_locate`, nor a step in which one batch has no mask."""
+        if processes.joined():
+            weights = [weight for weight in self.network.parameters() if weight.requires_grad]
+            for weight in weights:
+                weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
+            processes.average([weight.grad for weight in weights if weight.grad is not None])
+
+    def _share_statistics(self) -> None:
+        processes.average([buffer for buffer in self.network.buffers() if buffer.is_floating_point()])
 
     def _require_finite(self, name: str, value: float, batch: Item) -> None:
         if not math.isfinite(value):

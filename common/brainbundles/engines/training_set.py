@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +12,17 @@ import torch
 from monai.transforms import Transform
 
 from brainbundles.catalog import FINGERPRINTS
-from brainbundles.data.patients import Fingerprint, SeenPatients, group_patients
+from brainbundles.data.patients import SeenPatients, group_patients
 from brainbundles.data.phantoms import write_phantoms
 from brainbundles.data.splits import SPLITS, Assignment, complete_split, declared_split, write_split
-from brainbundles.engines.loading import ExamDataset, Item
+from brainbundles.engines import processes
+from brainbundles.engines.cache import ExamCache
+from brainbundles.engines.loading import Item
 from brainbundles.engines.run_folder import RunFolder
-from brainbundles.engines.unseen import labelled_exams
+from brainbundles.engines.unseen import labelled_exams, visits
 from brainbundles.errors import BundleError
-from brainbundles.files import write_bytes
 from brainbundles.progress import progress_bar
 from brainbundles.threads import ahead
-from brainbundles.transforms.patches import patch_centres
 
 logger = logging.getLogger(__name__)
 PHANTOMS = 10
@@ -57,17 +56,19 @@ class TrainingSet:
         seed: int = 0,
     ) -> None:
         self.dataset_dir = Path(dataset_dir) if dataset_dir else run.scratch / "phantoms"
-        if dataset_dir is None:
-            logger.warning("No dataset_dir given: this is a short training on phantoms, of no use for real scans.")
-            write_phantoms(self.dataset_dir, PHANTOMS)
-        exams = {exam.case: exam for exam in labelled_exams(self.dataset_dir, label_scheme)}
-        declared = declared_split(list(exams), run.split_file if run.resumed else split_file)
-        if len(declared) < len(exams):
-            logger.info("Left out %d exams that the split file does not list.", len(exams) - len(declared))
+        with processes.first_then_rest():
+            if dataset_dir is None and not processes.rank():
+                logger.warning("No dataset_dir given: this is a short training on phantoms, of no use for real scans.")
+                write_phantoms(self.dataset_dir, PHANTOMS)
+            exams = {exam.case: exam for exam in labelled_exams(self.dataset_dir, label_scheme)}
+            declared = declared_split(list(exams), run.split_file if run.resumed else split_file, visits(exams))
+            if len(declared) < len(exams):
+                logger.info("Left out %d exams that the split file does not list.", len(exams) - len(declared))
+            cache, readers = ExamCache(run, preprocessing, "preprocessing"), min(torch.get_num_threads(), READERS)
+            prepared = ahead(cache.prepared, ({"exam": exams[case], "with_truth": True} for case in declared), readers)
+            items = dict(zip(declared, progress_bar("Checking", len(declared), prepared), strict=True))
         if not (use_folders or split_file or run.resumed):
             declared = {case: row._replace(split=None) for case, row in declared.items()}
-        dataset = ExamDataset([{"exam": exams[case], "with_truth": True} for case in declared], preprocessing)
-        items = dict(zip(declared, _prepare_all(dataset, run.scratch), strict=True))
         problems = [line for item in items.values() if "error" in item for line in item["error"].args]
         names = [row.patient for row in declared.values()]
         patients = group_patients(names, [item.get("fingerprint") for item in items.values()])
@@ -92,8 +93,9 @@ class TrainingSet:
         if not self.train:
             raise BundleError(f"{split_file or dataset_dir}: no case is in the train split. Put some there.")
         self.seen = inherited.including(*([item["fingerprint"] for item in side] for side in (self.train, self.val)))
-        write_split(run.split_file, split)
-        run.save_config()
+        if not processes.rank():
+            write_split(run.split_file, split)
+            run.save_config()
         counts = Counter(side for _, side in set(split.values()))
         logger.info("Patients: %s.", ", ".join(f"{counts[side]} {side}" for side in SPLITS))
 
@@ -108,31 +110,6 @@ def _seen_to_train(split: dict[str, Assignment], items: dict[str, Item], seen: S
     if known:
         logger.info("Moved %d patients to the train split, since the starting weights have seen them.", len(known))
     return {case: row._replace(split="train") if row.patient in known else row for case, row in split.items()}
-
-
-def _prepare_all(dataset: ExamDataset, folder: Path) -> Sequence[Item]:
-    def prepare(index: int) -> Item:
-        item = dataset[index]
-        if "error" in item:
-            return item
-        exam, image, label = item["exam"], item["image"].numpy(), item["label"].numpy()
-        if "unfamiliar" in item:
-            logger.warning(item["unfamiliar"])
-        files = {}
-        for key, array in (("image", item["image"].half().numpy()), ("label", label)):
-            buffer, files[key] = io.BytesIO(), folder / f"{index}-{key}.npy"
-            np.save(buffer, array)
-            write_bytes(files[key], buffer.getvalue())
-        fingerprint = Fingerprint.of(image, exam.case)
-        return {
-            "exam": exam,
-            "case": exam.case,
-            "centres": patch_centres(image, label),
-            "fingerprint": fingerprint,
-        } | files
-
-    prepared = ahead(prepare, range(len(dataset)), min(torch.get_num_threads(), READERS))
-    return list(progress_bar("Checking", len(dataset), prepared))
 
 
 class LoadPreparedd(Transform):

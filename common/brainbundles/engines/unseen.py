@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from monai.transforms import Transform
@@ -23,7 +23,7 @@ def labelled_exams(dataset_dir: str | Path, label_scheme: str | None) -> list[Ex
     """Find exams, leaving out folders in which none has a mask, such as a challenge's validation set."""
     exams = find_exams(dataset_dir, label_scheme)
     labelled = {exam.source.parent for exam in exams if exam.labelled}
-    kept = [exam for exam in exams if exam.source.parent in labelled or exam.problems]
+    kept = [exam for exam in exams if exam.source.parent in labelled or exam.problems or not exam.images]
     if not kept:
         raise BundleError(
             f"{dataset_dir}: none of its {len(exams)} exams has a mask. Add masks with 'seg' in their names."
@@ -31,6 +31,11 @@ def labelled_exams(dataset_dir: str | Path, label_scheme: str | None) -> list[Ex
     if len(kept) < len(exams):
         logger.info("Left out %d exams in folders that have no masks.", len(exams) - len(kept))
     return kept
+
+
+def visits(exams: Mapping[str, Exam]) -> dict[str, str]:
+    """Return the patient of each exam that DICOM tags link to another."""
+    return {case: exam.patient for case, exam in exams.items() if exam.patient}
 
 
 def chosen_split(split: str | None, split_file: str | Path | None) -> str | None:
@@ -47,7 +52,10 @@ def list_labelled(
     if dataset_dir is None:
         raise BundleError("no exams given. Pass --dataset_dir with a folder of exams that have masks.")
     exams = {exam.case: exam for exam in labelled_exams(dataset_dir, label_scheme)}
-    split, declared = chosen_split(split, split_file), declared_split(list(exams), split_file, keep_absent=True)
+    split, declared = (
+        chosen_split(split, split_file),
+        declared_split(list(exams), split_file, visits(exams), keep_absent=True),
+    )
     for case in declared.keys() - exams.keys():
         problem = f"{split_file}: {dataset_dir} has no case {case!r}. Correct the name, or remove the row."
         exams[case] = Exam(case, Path(dataset_dir), problems=[problem])

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from brainbundles.data.labels import REGIONS
 from brainbundles.engines.loading import Item
+from brainbundles.engines.processes import gathered
 from brainbundles.heads.calibration import fit_temperature, log_likelihoods
 from brainbundles.metrics.overlap import dice, mask_dice
 from brainbundles.transforms.slice_masks import MapToRegiond
@@ -44,8 +45,9 @@ class RegionDice(_SeveralScores):
             scores.append(dice(int((predicted & truth).count_nonzero()), int(total)))
 
     def compute(self) -> dict[str, float]:
-        regions = {f"dice_{region}": fmean(scores) for region, scores in self.scores.items()}
-        return regions | {"dice_mean": fmean(regions.values())}
+        scores = {region: gathered(own) for region, own in self.scores.items()}
+        regions = {f"dice_{region}": fmean(values) for region, values in scores.items()}
+        return regions | {"dice_mean": fmean(regions.values()), "cases": len(scores["wt"])}
 
 
 class ClassFit(_SeveralScores):
@@ -67,9 +69,11 @@ class ClassFit(_SeveralScores):
                 self.overlaps.append(mask_dice(MapToRegiond()(item)["region"] > 0.5, item["mask"][0] > 0.5))
 
     def compute(self) -> dict[str, float]:
-        logits, fitting = map(np.array, zip(*self.answers, strict=True))
+        logits, fitting = map(np.array, zip(*gathered(self.answers), strict=True))
+        overlaps = gathered(self.overlaps)
         return {
             "accuracy": float(fitting[np.arange(len(logits)), logits.argmax(1)].mean()),
             "log_likelihood": float(log_likelihoods(logits, fitting, fit_temperature(logits, fitting)).mean()),
-            **({"dice": fmean(self.overlaps)} if self.overlaps else {}),
+            **({"dice": fmean(overlaps)} if overlaps else {}),
+            "cases": len(logits),
         }

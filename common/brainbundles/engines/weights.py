@@ -11,13 +11,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from brainbundles.catalog import WEIGHTS
+from brainbundles.catalog import WEIGHTS, bundle_classes
 from brainbundles.errors import BundleError
-from brainbundles.files import read_json, write_bytes
+from brainbundles.files import write_bytes
 from brainbundles.networks.inflation import inflate
 from brainbundles.networks.probes import set_classes
 from brainbundles.networks.sasnet import SASNet
-from brainbundles.settings import unescaped
 
 
 def save_tensors(path: Path, content: dict[str, Any]) -> None:
@@ -69,7 +68,6 @@ def starting_classifier(network: nn.Module, init: str | Path | None, classes: Se
 
 
 def _classes(bundle: str | Path) -> list[str]:
-    classes = read_json(Path(bundle, "configs", "inference.json")).get("classes")
-    if not classes:
+    if not (classes := bundle_classes(bundle)):
         raise BundleError(f"{bundle}: not a slice classifier. Give one, such as saetcn.")
-    return unescaped(classes)
+    return classes

@@ -24,6 +24,10 @@ class Estimate(NamedTuple):
     def __format__(self, spec: str) -> str:
         return f"{self.mean:{spec}}" + (f" ({self.low:{spec}}-{self.high:{spec}})" if self.patients > 1 else "")
 
+    def signed(self) -> str:
+        """Write a difference."""
+        return f"{self.mean:+.3f}" + (f" ({self.low:+.3f} to {self.high:+.3f})" if self.patients > 1 else "")
+
 
 def _draws(patients: int) -> Iterator[NDArray[np.int64]]:
     random = np.random.default_rng(0)

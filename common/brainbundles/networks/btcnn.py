@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from brainbundles.networks.classifier import SliceNetwork, dense_layers, make_locator, pool_and_locate
+from brainbundles.networks.classifier import Locator, SliceNetwork, dense_layers
 
 # After the first dense layer, and after the first two of 100.
 DROPOUTS = (0.2, 0.0, 0.0, 0.1, 0.05)
@@ -70,7 +70,7 @@ class BTCNN(SliceNetwork):
         self.four = SeparableLevel(2, widths[1], widths[2], pools[2])
         self.eight = SeparableLevel(4, widths[2], widths[3], pools[3])
         self.shrink = nn.Sequential(*_convolution(4 * widths[3], 4 * widths[4], 3, groups=4), _pool(pools[4]))
-        self.locator = make_locator(4 * widths[4]) if locate else None
+        self.locator = Locator(4 * widths[4]) if locate else None
         places = 2 if locate else (math.ceil(size / stride) // math.prod(pools)) ** 2
         self.dense = dense_layers([4 * widths[4] * places, *dense, out_channels], DROPOUTS)
 
@@ -78,5 +78,7 @@ class BTCNN(SliceNetwork):
         x = self.eight(self.four(self.two(self.root(x))))
         first, second = x.permute(0, 2, 3, 1).unflatten(3, (4, -1)).chunk(2, dim=4)
         x = self.shrink((first + second).flatten(3).permute(0, 3, 1, 2))
-        pooled, tumour = pool_and_locate(x, self.locator) if self.locator else (x.flatten(1), None)
+        if self.locator is None:
+            return self.dense(x.flatten(1)), None
+        pooled, tumour = self.locator(x)
         return self.dense(pooled), tumour

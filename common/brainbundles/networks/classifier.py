@@ -23,20 +23,21 @@ class SliceNetwork(nn.Module):
         return self.classify_and_locate(x)[0]
 
 
-def make_locator(width: int, cells: int = 1) -> nn.Linear:
-    """Return the layer that gives each place of a feature map `cells` x `cells` tumour logits."""
-    locator = nn.Linear(width, cells**2)
-    nn.init.constant_(locator.bias, PRIOR_LOGIT)
-    return locator
+class Locator(nn.Linear):
+    """Gives each place of a feature map `cells` x `cells` tumour logits."""
 
+    def __init__(self, width: int, cells: int = 1) -> None:
+        super().__init__(width, cells**2)
+        self.cells = cells
+        nn.init.constant_(self.bias, PRIOR_LOGIT)
 
-def pool_and_locate(x: Tensor, locator: nn.Linear) -> tuple[Tensor, Tensor]:
-    """Return the features' mean beside their mean under the tumour, and the tumour's map."""
-    places = x.permute(0, 2, 3, 1).flatten(1, 2)
-    tumour = locator(places)
-    pooled = torch.cat([places.mean(1), (places * tumour.mean(2, keepdim=True).softmax(1)).sum(1)], dim=1)
-    cells = tumour.transpose(1, 2).reshape(-1, locator.out_features, x.shape[2], x.shape[3])
-    return pooled, functional.pixel_shuffle(cells, round(locator.out_features**0.5))
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        """Return the features' mean beside their mean under the tumour, and the tumour's map."""
+        places = x.permute(0, 2, 3, 1).flatten(1, 2)
+        tumour = functional.linear(places, self.weight, self.bias)
+        pooled = torch.cat([places.mean(1), (places * tumour.mean(2, keepdim=True).softmax(1)).sum(1)], dim=1)
+        cells = tumour.transpose(1, 2).reshape(-1, self.out_features, x.shape[2], x.shape[3])
+        return pooled, functional.pixel_shuffle(cells, self.cells)
 
 
 def dense_layers(widths: Sequence[int], dropouts: Sequence[float] = ()) -> nn.Sequential:

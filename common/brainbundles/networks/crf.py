@@ -26,8 +26,6 @@ class MeanFieldCRF(nn.Module):
         learn: whether those five numbers are trained. If not, the layer adds nothing to a network's weights.
     """
 
-    logs: Tensor
-
     def __init__(
         self,
         spatial_dims: int,
@@ -41,7 +39,7 @@ class MeanFieldCRF(nn.Module):
         super().__init__()
         self.radius, self.iterations, self.initial = radius, iterations, [appearance, smoothness, *sigmas]
         steps = itertools.product(range(-radius, radius + 1), repeat=spatial_dims)
-        self.offsets = [offset for offset in steps if any(offset)]
+        self.offsets = [list(offset) for offset in steps if any(offset)]
         if learn:
             self.logs = nn.Parameter(torch.tensor(self.initial).log())
         else:
@@ -52,23 +50,27 @@ class MeanFieldCRF(nn.Module):
 
     def _neighbours(self, x: Tensor) -> list[Tensor]:
         """Return `x` as seen at each offset, with zero beyond its edge."""
-        reach = self.radius
-        padded = functional.pad(x, [reach] * (2 * len(self.offsets[0])))
-        boxes = ([slice(reach + step, (step - reach) or None) for step in offset] for offset in self.offsets)
-        return [padded[(..., *box)] for box in boxes]
+        padded, views = functional.pad(x, [self.radius] * (2 * len(self.offsets[0]))), []
+        for offset in self.offsets:
+            view = padded
+            for axis, step in enumerate(offset):
+                view = view.narrow(axis + 2, self.radius + step, x.shape[axis + 2])
+            views.append(view)
+        return views
 
     def forward(self, logits: Tensor, image: Tensor) -> Tensor:
-        appearance, smoothness, *sigmas = self.logs.exp().unbind()
-        distances = logits.new_tensor(self.offsets, dtype=self.logs.dtype).square().sum(1)
-        wide, narrow = ((-distances / (2 * sigma**2)).softmax(0) for sigma in sigmas[::2])
-        image, sharpness = image.to(self.logs.dtype).contiguous(), -0.5 / sigmas[1] ** 2
+        appearance, smoothness, wide, contrast, narrow = self.logs.exp().unbind()
+        distances = torch.tensor(self.offsets, dtype=self.logs.dtype, device=logits.device).square().sum(1)
+        near, close = [(-distances / (2 * sigma**2)).softmax(0) for sigma in [wide, narrow]]
+        image, sharpness = image.to(self.logs.dtype).contiguous(), -0.5 / contrast**2
         kernels = [
-            (appearance * near) * ((other - image).square().sum(1, keepdim=True) * sharpness).exp() + smoothness * close
-            for other, near, close in zip(self._neighbours(image), wide.unbind(), narrow.unbind(), strict=True)
+            (appearance * near[index]) * ((other - image).square().sum(1, keepdim=True) * sharpness).exp()
+            + smoothness * close[index]
+            for index, other in enumerate(self._neighbours(image))
         ]
         refined = unary = logits.to(self.logs.dtype).contiguous()
         for _ in range(self.iterations):
             votes, refined = self._neighbours((refined / 2).tanh()), unary  # p(yes) - p(no)
-            for kernel, vote in zip(kernels, votes, strict=True):
-                refined = torch.addcmul(refined, kernel, vote)
+            for index, vote in enumerate(votes):
+                refined = torch.addcmul(refined, kernels[index], vote)
         return refined

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from brainbundles.errors import BundleError
 from brainbundles.networks.blocks import MaxPool
-from brainbundles.networks.classifier import SliceNetwork, dense_layers, make_locator, pool_and_locate
+from brainbundles.networks.classifier import Locator, SliceNetwork, dense_layers
 
 ATTENTION_HEADS = 2
 
@@ -33,8 +33,11 @@ class ParallelModule(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.stem(x)
-        first, *others = (branch(x) for branch in self.parallel)
-        return self.excite(sum(others, first))
+        branches = [branch(x) for branch in self.parallel]
+        x = branches[0]
+        for other in branches[1:]:
+            x = x + other
+        return self.excite(x)
 
 
 class SelfAttention(nn.Module):
@@ -42,13 +45,14 @@ class SelfAttention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
+        self.heads = ATTENTION_HEADS
         self.neighbours = nn.Sequential(*_convolution(width, width))
         self.norm, self.scale = nn.LayerNorm(width), (width / ATTENTION_HEADS) ** -0.5
         self.project, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         x = (x + self.neighbours(x)).permute(0, 2, 3, 1)
-        projected = self.project(self.norm(x).flatten(1, 2)).unflatten(2, (3, ATTENTION_HEADS, -1))
+        projected = self.project(self.norm(x).flatten(1, 2)).unflatten(2, (3, self.heads, -1))
         queries, keys, values = projected.permute(2, 0, 3, 1, 4).unbind()
         # On a CPU, PyTorch's fused attention takes several times as long to go backward.
         attended = (queries * self.scale @ keys.transpose(2, 3)).softmax(3) @ values
@@ -93,11 +97,13 @@ class IVGG(SliceNetwork):
         )
         self.joined = nn.BatchNorm2d(width)
         self.attention = nn.Sequential(*(SelfAttention(width) for _ in range(attention)), nn.BatchNorm2d(width))
-        self.locator = make_locator(width, cells=4) if locate else None
+        self.locator = Locator(width, cells=4) if locate else None
         self.dense = dense_layers([width * (1 + locate) + scalars, dense, out_channels])
 
     def classify_and_locate(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         maps, scalars = x[:, : self.planes].clone(), x[:, self.planes :, 0, 0]
         x = self.attention(self.joined(torch.cat([module(maps) for module in self.parallel], dim=1)))
-        pooled, tumour = pool_and_locate(x, self.locator) if self.locator else (x.mean((2, 3)), None)
+        if self.locator is None:
+            return self.dense(torch.cat([x.mean((2, 3)), scalars.to(x.dtype)], dim=1)), None
+        pooled, tumour = self.locator(x)
         return self.dense(torch.cat([pooled, scalars.to(pooled.dtype)], dim=1)), tumour

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from brainbundles.errors import BundleError
-from brainbundles.networks.classifier import SliceNetwork, dense_layers, make_locator, pool_and_locate
+from brainbundles.networks.classifier import Locator, SliceNetwork, dense_layers
 from brainbundles.networks.crf import MeanFieldCRF
 
 
@@ -68,14 +68,18 @@ class PatchCNN(SliceNetwork):
         self.patch = nn.Sequential(
             nn.Dropout2d(dropout), nn.Conv2d(widths[-1], widths[-1], window, padding=window // 2), nn.ReLU()
         )
-        self.locator, self.crf, self.refine = make_locator(widths[-1], cells), MeanFieldCRF(2), crf
+        self.locator, self.crf, self.refine = Locator(widths[-1], cells), MeanFieldCRF(2), crf
         self.dense = dense_layers([2 * widths[-1], 2 * widths[-1], out_channels])
 
     def extra_repr(self) -> str:
         return f"crf={self.refine}"
 
+    def forward(self, x: Tensor) -> Tensor:
+        """The logits need no CRF."""
+        return self.dense(self.locator(self.patch(self.late(self.early(x))))[0])
+
     def classify_and_locate(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        pooled, tumour = pool_and_locate(self.patch(self.late(self.early(x))), self.locator)
+        pooled, tumour = self.locator(self.patch(self.late(self.early(x))))
         if self.refine:
             tumour = self.crf(tumour, functional.adaptive_avg_pool2d(x, (tumour.shape[2], tumour.shape[3])))
         return self.dense(pooled), tumour

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from brainbundles.errors import BundleError
 from brainbundles.networks.blocks import MaxPool, SameConv
-from brainbundles.networks.classifier import SliceNetwork, dense_layers, make_locator, pool_and_locate
+from brainbundles.networks.classifier import Locator, SliceNetwork, dense_layers
 
 
 def _pathway(in_channels: int, widths: Sequence[int], side: int, pools: Sequence[int], stride: int) -> nn.Sequential:
@@ -67,11 +67,13 @@ class PCNN(SliceNetwork):
             _pathway(in_channels, macro, 15, [*pools[:last], math.prod(pools[last:])], stride),
         )
         width = micro[-1] + macro[-1]
-        self.locator = make_locator(width) if locate else None
+        self.locator = Locator(width) if locate else None
         places = 2 if locate else math.ceil(size / stride / math.prod(pools)) ** 2
         self.dense = dense_layers([width * places, *dense, out_channels])
 
     def classify_and_locate(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         x = self.pathways(x)
-        pooled, tumour = pool_and_locate(x, self.locator) if self.locator else (x.flatten(1), None)
+        if self.locator is None:
+            return self.dense(x.flatten(1)), None
+        pooled, tumour = self.locator(x)
         return self.dense(pooled), tumour

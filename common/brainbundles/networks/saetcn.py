@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from brainbundles.errors import BundleError
 from brainbundles.networks.blocks import MaxPool, SAEBlock
-from brainbundles.networks.classifier import SliceNetwork, make_locator, pool_and_locate
+from brainbundles.networks.classifier import Locator, SliceNetwork
 
 
 def _module(in_channels: int, width: int, depth: int, stride: int) -> nn.Sequential:
@@ -56,12 +56,14 @@ class SAETCN(SliceNetwork):
             _module(channels[i], widths[i], depths[i], strides[i]) if i < modules else nn.Identity() for i in range(4)
         )
         width = channels[modules]
-        self.locator = make_locator(width) if locate else None
+        self.locator = Locator(width) if locate else None
         self.dense = nn.Sequential(
             nn.Linear(2 * width if locate else width, widths[-1]), nn.ReLU(), nn.Linear(widths[-1], out_channels)
         )
 
     def classify_and_locate(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         x = self.fusion(self.hexa(self.quad(self.tri(self.stem(x)))))  # (10) to (18)
-        pooled, tumour = pool_and_locate(x, self.locator) if self.locator else (x.mean((2, 3)), None)
+        if self.locator is None:
+            return self.dense(x.mean((2, 3))), None
+        pooled, tumour = self.locator(x)
         return self.dense(pooled), tumour

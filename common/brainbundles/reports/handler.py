@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar
@@ -84,6 +85,9 @@ class CaseHandler:
             row |= {"status": "unfamiliar", "message": item["unfamiliar"]}
         return row
 
+    def _described(self, items: Sequence[Any]) -> list[Row]:
+        return list(map(self._row, items))
+
     def _collect(self) -> None:
         if self._pending:
             self.rows += (rows := self._pending.result())
@@ -92,7 +96,7 @@ class CaseHandler:
     def _submit(self, engine: ExamEvaluator) -> None:
         self._collect()
         output = engine.state.output
-        self._pending = self._pool.submit(list, map(self._row, output if isinstance(output, list) else [output]))
+        self._pending = self._pool.submit(self._described, output if isinstance(output, list) else [output])
 
     def _complete(self) -> None:
         self._collect()

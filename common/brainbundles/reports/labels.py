@@ -10,15 +10,15 @@ from pathlib import Path
 from torch import nn
 
 from brainbundles.data.classes import assumption
-from brainbundles.data.tables import write_table
 from brainbundles.engines.loading import Item
+from brainbundles.errors import BundleError
 from brainbundles.reports.gradcam import Explainer
-from brainbundles.reports.handler import CaseHandler, Row
+from brainbundles.reports.handler import Row
+from brainbundles.reports.journal import TABLE, JournalledHandler
 from brainbundles.reports.mask_files import mask_picture, smooth_stacks, write_png
 from brainbundles.settings import unescaped
 
 logger = logging.getLogger(__name__)
-TABLE = "predictions.csv"
 
 
 def answer(item: Item, column: str) -> Row:
@@ -29,10 +29,10 @@ def answer(item: Item, column: str) -> Row:
     return {column: max(chances, key=chances.get)} | {f"p_{name}": chance for name, chance in chances.items()}
 
 
-class LabelWriter(CaseHandler):
+class LabelWriter(JournalledHandler):
     """With `stacks`, each folder's slices are one volume, in the order of their names' numbers."""
 
-    command, title, unit, outputs = "predict", "Predicting", "slice", (TABLE, "gradcam", "masks")
+    unit, outputs, file_columns = "slice", (TABLE, "gradcam", "masks"), ("mask", "gradcam")
 
     def __init__(
         self,
@@ -44,9 +44,15 @@ class LabelWriter(CaseHandler):
         seed: int = 0,
         gradcam: bool = False,
         stacks: bool = False,
+        shard: int = 0,
+        shards: int = 1,
     ) -> None:
-        super().__init__(bundle, dataset_dir, output_dir, seed)
+        if stacks and shards > 1:
+            raise BundleError("a stack cannot be split into shards. Leave out --stacks or --shards.")
+        super().__init__(bundle, dataset_dir, output_dir, seed, shard=shard, shards=shards, reuse=not stacks)
         self.classes, self.stacks = unescaped(classes), stacks
+        chances = (f"p_{name}" for name in self.classes)
+        self.columns = ["case", "source", "status", "message", "mask", "label", *chances, "gradcam", "note"]
         self.explainer, self.note = Explainer(network) if gradcam else None, assumption(self.classes)
 
     def describe(self, item: Item) -> Row:
@@ -64,12 +70,8 @@ class LabelWriter(CaseHandler):
         return row | {column: files[column] for column in pictures} | {"note": self.note}
 
     def finish(self) -> None:
-        columns = ["case", "source", "status", "message", "mask", "label", *(f"p_{name}" for name in self.classes)]
-        columns += ["gradcam", "note"]
-        self.rows = [{column: row.get(column) for column in columns} for row in self.rows]
         if self.stacks:
-            smooth_stacks([self.folder / row["mask"] for row in self.rows if row["mask"]])
-        write_table(self.folder / TABLE, columns, self.rows)
+            smooth_stacks([self.folder / row["mask"] for row in self.rows if row.get("mask")])
         if self.note:
             logger.warning("%s", self.note)
-        logger.info("Wrote %s", self.folder / TABLE)
+        super().finish()

@@ -1,38 +1,53 @@
-"""Writes each exam's mask and preview, and `predictions.csv`."""
+"""Writes each exam's mask, preview and report, and `predictions.csv`."""
 
 from __future__ import annotations
 
 import contextlib
-import logging
+from pathlib import Path
 
-import numpy as np
-
-from brainbundles.data.exams import REFERENCE_ORDER, TITLES
-from brainbundles.data.labels import CLASSES, OEDEMA, REGIONS, SEQUENCES
+from brainbundles.data.exams import TITLES
+from brainbundles.data.labels import SEQUENCES
 from brainbundles.data.schemes import write_mask
-from brainbundles.data.tables import write_table
 from brainbundles.data.volumes import write_volume
 from brainbundles.engines.loading import Item
 from brainbundles.errors import BundleError
 from brainbundles.files import write_bytes
-from brainbundles.reports.handler import CaseHandler, Row
-from brainbundles.reports.preview import NAMES, preview
+from brainbundles.metrics.lesion_sizes import find_lesions, region_volumes
+from brainbundles.reports.exam_page import write_exam_page
+from brainbundles.reports.handler import Row
+from brainbundles.reports.journal import TABLE, JournalledHandler
+from brainbundles.reports.preview import legend, preview
 
-logger = logging.getLogger(__name__)
-TABLE = "predictions.csv"
-COLUMNS = ("case", "source", "status", "message", "mask", "wt_ml", "tc_ml", "et_ml", "preview")
 FILES = {
     "mask": "masks/{}_mask.nii.gz",
     "whole_tumour": "masks/{}_wt.nii.gz",
     "probabilities": "probabilities/{}_probabilities.nii.gz",
     "preview": "previews/{}.png",
+    "report": "reports/{}.html",
+    "dicom_seg": "dicom/{}_seg.dcm",
 }
 
 
-class PredictionWriter(CaseHandler):
+class PredictionWriter(JournalledHandler):
     """A case gets all of its files or none."""
 
-    command, title, outputs = "predict", "Predicting", (TABLE, "masks", "previews", "probabilities")
+    outputs = (TABLE, "masks", "previews", "probabilities", "reports", "dicom")
+    file_columns = ("mask", "preview", "report", "dicom_seg", "probabilities")
+    columns = ("case", "source", "status", "message", "mask", "wt_ml", "tc_ml", "et_ml", "preview")
+    columns += ("lesions", "report", "dicom_seg", *SEQUENCES)  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        bundle: str | Path,
+        dataset_dir: str | Path,
+        output_dir: str | Path,
+        seed: int = 0,
+        shard: int = 0,
+        shards: int = 1,
+        dicom_seg: bool = True,
+    ) -> None:
+        super().__init__(bundle, dataset_dir, output_dir, seed, shard=shard, shards=shards)
+        self.dicom_seg = dicom_seg
 
     def describe(self, item: Item) -> Row:
         files = {kind: pattern.format(item["exam"].case) for kind, pattern in FILES.items()}
@@ -52,30 +67,26 @@ class PredictionWriter(CaseHandler):
 
     def _write(self, item: Item, files: dict[str, str]) -> Row:
         exam, mask, labels = item["exam"], item["mask"], item["labels"]
-        whole_only = mask.scheme.whole_tumour_only
-        mask_file = files["whole_tumour" if whole_only else "mask"]
-        write_mask(self.folder / mask_file, mask)
+        row: Row = {"mask": files["whole_tumour" if mask.scheme.whole_tumour_only else "mask"]}
+        write_mask(self.folder / row["mask"], mask)
         if "probabilities" in item:
+            row["probabilities"] = files["probabilities"]
             write_volume(self.folder / files["probabilities"], item["probabilities"], mask.grid)
+        if self.dicom_seg and (series := exam.images[exam.reference][0].series):
+            from brainbundles.reports.dicom_seg import write_dicom_seg
 
-        counts = np.bincount(labels[labels != 0], minlength=len(CLASSES))
-        regions = ["wt"] if whole_only else list(REGIONS)
-        volumes = {
-            region: round(int(counts[list(REGIONS[region])].sum()) * mask.grid.voxel_ml, 3) for region in regions
-        }
-        shown = next(sequence for sequence in REFERENCE_ORDER if sequence in exam.images)
-        sizes = ", ".join(f"{region.upper()} {ml:.1f} ml" for region, ml in volumes.items())
-        picture = preview(
-            item["image"][SEQUENCES.index(shown)].numpy(),
-            labels,
-            mask.grid.standard.spacing,
-            f"{exam.case[-60:]} ({TITLES[shown]}):  {sizes}",
-            {OEDEMA: "whole tumour"} if whole_only else NAMES,
+            row["dicom_seg"] = files["dicom_seg"]
+            write_dicom_seg(self.folder / files["dicom_seg"], mask, series)
+
+        volumes, lesions = region_volumes(labels, mask), find_lesions(labels, mask)
+        sizes = ", ".join(f"{column[:2].upper()} {ml:.1f} ml" for column, ml in volumes.items())
+        scan = item["image"][SEQUENCES.index(exam.reference)].numpy()
+        title = f"{exam.case[-60:]} ({TITLES[exam.reference]}):  {sizes}"
+        write_bytes(
+            self.folder / files["preview"], preview(scan, labels, mask.grid.standard.spacing, title, legend(mask))
         )
-        write_bytes(self.folder / files["preview"], picture)
-        return {"mask": mask_file, "preview": files["preview"]} | {f"{region}_ml": ml for region, ml in volumes.items()}
-
-    def finish(self) -> None:
-        self.rows = [{column: row.get(column) for column in COLUMNS} for row in self.rows]
-        write_table(self.folder / TABLE, COLUMNS, self.rows)
-        logger.info("Wrote %s", self.folder / TABLE)
+        write_exam_page(self.folder / files["report"], item, volumes, lesions)
+        chosen = {sequence: source.title for sequence, (source,) in exam.images.items()}
+        return (
+            row | volumes | chosen | {"lesions": len(lesions), "preview": files["preview"], "report": files["report"]}
+        )

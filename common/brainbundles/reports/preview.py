@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from brainbundles.data.labels import ENHANCING, NECROSIS, OEDEMA
+from brainbundles.data.schemes import Mask
 from brainbundles.progress import NOTICE
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -22,12 +23,35 @@ PANEL, BAND = 288, 26
 SIDES = ("RL", "RL", "AP")
 
 
-def overlay(scan: NDArray[Any], labels: NDArray[np.uint8], size: tuple[int, int]) -> Image.Image:
-    """Draw one slice, whose axes are in standard order, the way radiologists view it."""
+def legend(mask: Mask) -> dict[int, str]:
+    return {OEDEMA: "whole tumour"} if mask.scheme.whole_tumour_only else NAMES
+
+
+def grey_levels(scan: NDArray[Any]) -> NDArray[np.uint8]:
     brain = scan != 0
     low, high = np.percentile(scan[brain], [0.5, 99.8]) if brain.any() else (0, 1)
-    grey = (((scan - low) / max(high - low, 1e-6)).clip(0, 1) * brain * 255).astype(np.uint8)
-    picture = Image.fromarray(grey[::-1, ::-1]).resize(size, Image.Resampling.BILINEAR).convert("RGB")
+    return (((scan - low) / max(high - low, 1e-6)).clip(0, 1) * brain * 255).astype(np.uint8)
+
+
+def upright(plane: NDArray[np.uint8], size: tuple[int, int]) -> Image.Image:
+    """Draw one slice, whose axes are in standard order, the way radiologists view it."""
+    return Image.fromarray(plane[::-1, ::-1]).resize(size, Image.Resampling.BILINEAR)
+
+
+def planes(
+    scan: NDArray[Any], labels: NDArray[Any], spacing: Sequence[float], point: Sequence[int], side: int
+) -> list[tuple[NDArray[Any], NDArray[Any], tuple[int, int]]]:
+    """Cut the three planes through `point` of `labels`, with their sizes. `scan` covers the same space, at any size."""
+    extent, views = np.multiply(labels.shape, spacing), []
+    for axis, index in enumerate(point):
+        scan_index = int((index + 0.5) * scan.shape[axis] / labels.shape[axis])
+        height, width = (np.delete(extent, axis) * side / extent.max()).astype(int).clip(1).tolist()
+        views.append((np.moveaxis(scan, axis, 0)[scan_index], np.moveaxis(labels, axis, 0)[index], (width, height)))
+    return views
+
+
+def overlay(scan: NDArray[Any], labels: NDArray[np.uint8], size: tuple[int, int]) -> Image.Image:
+    picture = upright(grey_levels(scan), size).convert("RGB")
     tint = Image.fromarray(labels[::-1, ::-1]).resize(size, Image.Resampling.NEAREST)
     opacity = tint.point(lambda label: round(255 * OPACITY) if label else 0)
     tint.putpalette([level for label in range(4) for level in COLOURS.get(label, (0, 0, 0))])
@@ -38,16 +62,15 @@ def overlay(scan: NDArray[Any], labels: NDArray[np.uint8], size: tuple[int, int]
 def preview(
     scan: NDArray[Any], labels: NDArray[np.uint8], spacing: tuple[float, ...], title: str, legend: Mapping[int, str]
 ) -> bytes:
-    """Return a PNG of the three planes with the most tumour. `scan` covers the same space as `labels`, at any size."""
+    """Return a PNG of the three planes with the most tumour."""
     page = Image.new("RGB", (3 * PANEL, PANEL + 2 * BAND))
     draw, font = ImageDraw.Draw(page), ImageFont.load_default(13)
-    extent = np.multiply(labels.shape, spacing)
     voxels = np.unravel_index(np.flatnonzero(labels != 0), labels.shape)
-    for axis, sides in enumerate(SIDES):
-        index = int(np.bincount(voxels[axis]).argmax()) if voxels[axis].size else labels.shape[axis] // 2
-        scan_index = int((index + 0.5) * scan.shape[axis] / labels.shape[axis])
-        height, width = (np.delete(extent, axis) * (PANEL - 28) / extent.max()).astype(int).clip(1).tolist()
-        picture = overlay(np.moveaxis(scan, axis, 0)[scan_index], np.moveaxis(labels, axis, 0)[index], (width, height))
+    point = [
+        int(np.bincount(each).argmax()) if each.size else n // 2 for each, n in zip(voxels, labels.shape, strict=True)
+    ]
+    for axis, (sides, view) in enumerate(zip(SIDES, planes(scan, labels, spacing, point, PANEL - 28), strict=True)):
+        picture, (width, height) = overlay(*view), view[2]
         page.paste(picture, (axis * PANEL + (PANEL - width) // 2, BAND + (PANEL - height) // 2))
         for letter, offset in zip(sides, (-width // 2 - 8, width // 2 + 8), strict=True):
             draw.text(((axis + 0.5) * PANEL + offset, BAND + PANEL / 2), letter, "silver", font, "mm")

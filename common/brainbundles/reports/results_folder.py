@@ -5,15 +5,17 @@ from __future__ import annotations
 import platform
 from collections.abc import Sequence
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from brainbundles.catalog import VERSION
 from brainbundles.errors import BundleError
 from brainbundles.files import read_json, write_json, writing
 from brainbundles.progress import NOTICE
 
 RECORD = "run.json"
-PACKAGES = ("brainbundles", "monai", "torch", "numpy", "openvino")
+PACKAGES = ("monai", "torch", "numpy", "openvino")
 
 
 def claim_folder(folder: Path, identity: dict[str, str], details: dict[str, Any], outputs: Sequence[str]) -> None:
@@ -28,9 +30,10 @@ def claim_folder(folder: Path, identity: dict[str, str], details: dict[str, Any]
                 )
     elif taken := [name for name in outputs if (folder / name).exists()]:
         raise BundleError(f"{folder / taken[0]}: already there, and not from brainbundles. Choose a new --output_dir.")
-    versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in PACKAGES}
+    versions = {"python": platform.python_version(), "brainbundles": VERSION}
+    versions |= {name: metadata.version(name) for name in PACKAGES if find_spec(name)}
     write_json(record, identity | details | {"versions": versions, "notice": NOTICE})
     for path in (folder / name for name in outputs):
         if path.is_file():  # so that an interrupted run leaves no table of an earlier one
             with writing(path):
-                path.unlink()
+                path.unlink(missing_ok=True)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from brainbundles.data.labels import ENHANCING, NECROSIS, OEDEMA, T1C
 from brainbundles.data.tables import write_table
+from brainbundles.engines import processes
 from brainbundles.engines.checkpoints import Checkpoints
 from brainbundles.engines.evaluator import ExamEvaluator
 from brainbundles.engines.trainer import PatchTrainer
@@ -30,6 +31,8 @@ class TrainingLog:
         self.board = Board(self.folder / "tensorboard")
 
     def attach(self, trainer: PatchTrainer) -> None:
+        if processes.rank():
+            return
         self.state = trainer.state
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._step)
@@ -52,7 +55,7 @@ class TrainingLog:
     def _epoch(self) -> None:
         history = self.checkpoints.history
         write_table(self.folder / "history.csv", list(dict.fromkeys(name for row in history for name in row)), history)
-        scores = {name: value for name, value in history[-1].items() if name not in ("epoch", "seconds")}
+        scores = {name: value for name, value in history[-1].items() if name not in ("epoch", "seconds", "val_cases")}
         for name, value in scores.items():
             self.board.scalar(
                 name.replace("val_", "val/") if name != "loss" else "train/loss", value, self.state.iteration

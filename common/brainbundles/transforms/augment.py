@@ -21,7 +21,7 @@ ZERO_SIGNAL = -3.5
 
 def _along(matrix: Tensor, volume: Tensor, axis: int) -> Tensor:
     """Apply a (new length, old length) matrix along one axis."""
-    return (volume.movedim(axis, -1) @ matrix.T).movedim(-1, axis)
+    return (volume.movedim(axis, -1) @ matrix.T.to(volume.device)).movedim(-1, axis)
 
 
 def _interpolation(positions: Tensor, length: int) -> Tensor:
@@ -56,7 +56,7 @@ class RandUnenhanced(PatchAugmentation):
             offsets = torch.arange(length)[:, None] - torch.arange(length)
             weight = _along((offsets.abs() <= 2) / 5, weight, axis)
         plain, enhanced = (
-            torch.quantile(image[channel][healthy][::7], torch.tensor([0.1, 0.5, 0.7])) for channel in (T1, T1C)
+            torch.quantile(image[channel][healthy][::7], image.new_tensor([0.1, 0.5, 0.7])) for channel in (T1, T1C)
         )
         gain = (enhanced[2] - enhanced[0]) / (plain[2] - plain[0]).clamp(min=0.1)
         matched = ((image[T1] - plain[1]) * gain + enhanced[1]) * (image[T1C] != 0)
@@ -107,6 +107,7 @@ class RandCoilBiasd(PatchAugmentation):
 
     def apply(self, image: Tensor, label: Tensor) -> None:
         field = torch.from_numpy(self.R.normal(0, self.strength, (len(image), *[3] * label.ndim))).float().expm1()
+        field = field.to(image.device)
         for axis, length in enumerate(label.shape, start=1):
             field = _along(_interpolation(torch.linspace(0, 2, length), 3), field, axis)
         image.addcmul_((image - ZERO_SIGNAL) * (image != 0), field)
@@ -130,8 +131,9 @@ class RandContrastd(PatchAugmentation):
                 channel.mul_(-ZERO_SIGNAL / gamma)
             channel.mul_(self.gain ** self.R.uniform(-1, 1)).add_(self.R.uniform(-self.offset, self.offset))
             if self.R.random() < 0.2:
-                generator = torch.Generator().manual_seed(self.R.randint(2**31))
-                channel.add_(torch.randn(channel.shape, generator=generator), alpha=self.R.uniform(0, self.noise))
+                generator = torch.Generator(image.device).manual_seed(self.R.randint(2**31))
+                noise = torch.randn(channel.shape, generator=generator, device=image.device)
+                channel.add_(noise, alpha=self.R.uniform(0, self.noise))
             channel.mul_(brain)
 
 

@@ -31,12 +31,14 @@ def patch_centres(image: NDArray[Any], label: NDArray[np.uint8]) -> dict[int, ND
     return centres
 
 
-def _cut(volume: NDArray[Any], start: NDArray[np.int64], size: NDArray[np.int64], dtype: torch.dtype) -> Tensor:
+def _cut(
+    volume: NDArray[Any], start: NDArray[np.int64], size: NDArray[np.int64], dtype: torch.dtype, device: str
+) -> Tensor:
     """Copy a box out of a channel-first volume, with zeros where it overhangs."""
     low, high = np.maximum(start, 0), np.minimum(start + size, volume.shape[1:])
-    box = torch.zeros(len(volume), *size.tolist(), dtype=dtype)
+    box = torch.zeros(len(volume), *size.tolist(), dtype=dtype, device=device)
     source, target = ((slice(None), *map(slice, low - origin, high - origin)) for origin in (0, start))
-    box[target] = torch.from_numpy(volume[source])
+    box[target] = torch.from_numpy(volume[source]).to(device)
     return box
 
 
@@ -49,6 +51,7 @@ class RandPatchd(Randomizable, Transform):
         tumour_prob: the share of patches placed on a tumour compartment. The rest lie anywhere in the brain.
         flip_prob: the chance of mirroring each axis.
         warp_prob: the chance of rotating by up to `degrees` about each axis and zooming by up to `zoom` either way.
+        device: where the patch goes as soon as it is cut, so that warping and all later steps run there.
     """
 
     def __init__(
@@ -60,10 +63,11 @@ class RandPatchd(Randomizable, Transform):
         warp_prob: float = 0.4,
         degrees: float = 25.0,
         zoom: float = 1.35,
+        device: str | torch.device = "cpu",
     ) -> None:
         if len(size) != (2 if axes else 3):
             raise BundleError(f"patch_size {size} needs two sides where slice_axes is set, and else three.")
-        self.size, self.axes, self.tumour_prob = list(size), list(axes), tumour_prob
+        self.size, self.axes, self.tumour_prob, self.device = list(size), list(axes), tumour_prob, str(device)
         self.flip_prob, self.warp_prob, self.degrees, self.zoom = flip_prob, warp_prob, degrees, zoom
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
@@ -73,8 +77,8 @@ class RandPatchd(Randomizable, Transform):
             image, label = self._warped(data, start, size)
         else:
             image, label = (
-                _cut(data["image"], start, size, torch.float32),
-                _cut(data["label"], start, size, torch.uint8),
+                _cut(data["image"], start, size, torch.float32, self.device),
+                _cut(data["label"], start, size, torch.uint8, self.device),
             )
         flips = [axis + 1 for axis in range(len(self.size)) if self.R.random() < self.flip_prob]
         image, label = (patch.reshape(-1, *self.size).flip(flips) for patch in (image, label))
@@ -99,13 +103,18 @@ class RandPatchd(Randomizable, Transform):
         margin = np.ceil((np.abs(matrix) @ (size - 1) - (size - 1)) / 2 - 1e-6).astype(int)
         source = size + 2 * margin
         steps = [
-            torch.outer(torch.arange(n) - (n - 1) / 2, torch.tensor((2 * column / source)[::-1].tolist()))
+            torch.outer(torch.arange(n) - (n - 1) / 2, torch.tensor((2 * column / source)[::-1].tolist())).to(
+                self.device
+            )
             for n, column in zip(size.tolist(), matrix.T, strict=True)
         ]
         grid = (steps[0][:, None, None] + steps[1][:, None] + steps[2])[None]
         image, label = (
             functional.grid_sample(
-                _cut(data[key], start - margin, source, torch.float32)[None], grid, mode, align_corners=False
+                _cut(data[key], start - margin, source, torch.float32, self.device)[None],
+                grid,
+                mode,
+                align_corners=False,
             )[0]
             for key, mode in (("image", "bilinear"), ("label", "nearest"))
         )

@@ -47,14 +47,20 @@ class DropSpecksd(Transform):
     Args:
         min_ml: for whole tumour, core and enhancing tumour, the volume below which a component is removed.
         min_confidence: so is one with a lower mean probability, unless it is the region's largest.
+        min_confidence_t1: without T2 and FLAIR, healthy cortex can pass for oedema, so even the largest needs this.
     """
 
-    def __init__(self, min_ml: Sequence[float] = (0, 0, 0), min_confidence: float = 0.0) -> None:
-        self.min_ml, self.min_confidence = min_ml, min_confidence
+    def __init__(
+        self, min_ml: Sequence[float] = (0, 0, 0), min_confidence: float = 0.0, min_confidence_t1: float = 0.0
+    ) -> None:
+        self.min_ml, self.min_confidence, self.min_confidence_t1 = min_ml, min_confidence, min_confidence_t1
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         box = bounding_box(data["labels"])
         labels = data["labels"][box]
+        floor = self.min_confidence_t1 and self.min_confidence_t1 * data["exam"].images.keys().isdisjoint(
+            ("t2", "flair")
+        )
         regions = zip(REGIONS.values(), (BACKGROUND, OEDEMA, NECROSIS), self.min_ml, data["pred"], strict=False)
         for members, outside, min_ml, logits in regions:
             inside = np.isin(labels, members, kind="sort")
@@ -62,8 +68,12 @@ class DropSpecksd(Transform):
                 break
             numbers = ndimage.label(inside, np.ones((3, 3, 3)))[0][inside] - 1
             sizes = np.bincount(numbers)
-            confident = np.bincount(numbers, special.expit(logits[box][inside])) / sizes >= self.min_confidence
-            kept = (confident | (sizes == sizes.max())) & (sizes * data["grid"].voxel_ml >= min_ml)
+            confidence = np.bincount(numbers, special.expit(logits[box][inside])) / sizes
+            largest = (sizes == sizes.max()) & (confidence >= (floor if outside == BACKGROUND else 0))
+            kept = ((confidence >= self.min_confidence) | largest) & (sizes * data["grid"].voxel_ml >= min_ml)
+            if not (largest.any() or kept.any()):
+                doubt = "no sure tumour, but without T2 or FLAIR one can be missed. Add either of them."
+                data = {"unfamiliar": f"{data['exam'].source}: {doubt}"} | data
             labels[inside] = np.where(kept[numbers], labels[inside], outside)
         return data
 

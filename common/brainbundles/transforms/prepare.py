@@ -6,8 +6,9 @@ place on it in standard axes; `truth` lies on `grid`, and `label` beside `image`
 
 from __future__ import annotations
 
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,11 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
+from brainbundles.data.exams import TITLES
 from brainbundles.data.labels import SEQUENCES
 from brainbundles.errors import unknown
 
+logger = logging.getLogger(__name__)
 MODES = ("robust", "minmax")
 DEVIATIONS_PER_UNIT = 1.5  # gives a brain about unit variance
 
@@ -34,14 +37,32 @@ def resize(volume: Tensor, shape: Sequence[int], mode: str = "trilinear") -> Ten
 
 
 class LoadExamd(Transform):
-    """Read `exam` into `scans`, a dictionary of its sequences in standard axes."""
+    """Read `exam` into `scans`, a dictionary of its sequences in standard axes.
 
-    def __init__(self, allow_missing: bool = False) -> None:
-        self.allow_missing = allow_missing
+    Args:
+        allow_missing: whether some sequences are enough.
+        any_grid: whether they may lie on other `grids` than the reference's, for `AlignExamd` to register.
+        choices: for any sequence, the user's words for the scan to take.
+    """
+
+    def __init__(
+        self, allow_missing: bool = False, any_grid: bool = False, choices: Mapping[str, object] | None = None
+    ) -> None:
+        self.allow_missing, self.any_grid, self.choices = allow_missing, any_grid, choices or {}
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        scans = data["exam"].read(allow_missing=self.allow_missing, with_truth=data.get("with_truth", False))
-        return data | {"scans": scans.images, "grid": scans.grid, "truth": scans.truth}
+        exam, with_truth = data["exam"].choose(self.choices), data.get("with_truth", False)
+        scans = exam.read(allow_missing=self.allow_missing, with_truth=with_truth, any_grid=self.any_grid)
+        if any(source.series for source in exam.sources):
+            taken = (f"{TITLES[name]} is {exam.images[name][0].title}" for name in SEQUENCES if name in exam.images)
+            logger.info("%s: %s.", exam.case, ", ".join(taken))
+        return data | {
+            "exam": exam,
+            "scans": scans.images,
+            "grid": scans.grid,
+            "grids": scans.grids,
+            "truth": scans.truth,
+        }
 
 
 def _robust(scan: NDArray[Any], tissue: NDArray[np.bool_], interior: NDArray[Any]) -> tuple[float, float]:

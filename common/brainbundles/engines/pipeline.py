@@ -1,0 +1,29 @@
+"""A bundle's inference config, kept ready for cases that come one at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from brainbundles.engines.loading import Item
+from brainbundles.errors import plain_errors
+from brainbundles.workflows import open_workflow
+
+
+class Pipeline:
+    """Runs the config's `preprocessing` and `evaluator`, and writes nothing."""
+
+    def __init__(self, bundle: str | Path, **overrides: Any) -> None:
+        parser = open_workflow(bundle, ["inference.json"], {"dataset#data": [], "handlers": [], **overrides}).parser
+        with plain_errors():
+            self.preprocessing, self.evaluator = map(parser.get_parsed_content, ("preprocessing", "evaluator"))
+
+    def __call__(self, items: Sequence[Item]) -> list[Item]:
+        """Take items with an `exam` or a `slice`, and return them after postprocessing."""
+        with plain_errors():
+            results = self.evaluator.predict(list(map(self.preprocessing, items)))
+            for result in results:
+                if "error" in result:
+                    raise result["error"]
+        return results

@@ -1,0 +1,112 @@
+"""The app that MONAI Label's server loads, by this file's name."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import brainbundles.label  # noqa: F401  # its stand-in must precede MONAI Label
+
+# isort: split
+from monailabel.interfaces.app import MONAILabelApp
+from monailabel.utils.async_tasks.utils import processes
+
+from brainbundles.catalog import METADATA, VERSION, bundle_classes, find_bundle, folder_name, shipped
+from brainbundles.data.labels import SEQUENCES
+from brainbundles.data.tree import is_picture
+from brainbundles.errors import BundleError, unknown
+from brainbundles.files import read_json
+from brainbundles.label.models import Classifier, Segmenter
+from brainbundles.label.ranking import InOrder, MostUncertain
+from brainbundles.label.segments import SEGMENTS
+from brainbundles.label.store import Store
+from brainbundles.label.tuning import Tuner
+from brainbundles.label.uploads import PrivateSessions, uploaded, uploaded_exam
+from brainbundles.label.workspace import Workspace
+from brainbundles.progress import NOTICE, show_messages
+
+
+class BrainApp(MONAILabelApp):
+    """`conf` holds the `bundle`, the `output_dir`, the sequence to `view`, and `settings` for every config."""
+
+    def __init__(self, app_dir: str, studies: str, conf: dict[str, Any]) -> None:
+        show_messages()
+        self.workspace, self.settings = Workspace(Path(studies), Path(conf["output_dir"])), conf["settings"]
+        name = folder_name(bundle := Path(conf["bundle"]))
+        self.bundles, self.first = shipped() | {name: bundle}, "sasnet" if bundle_classes(bundle) else name
+        self.tuner = Tuner(self.bundles[self.first], self.workspace, **self.settings)
+        super().__init__(app_dir, studies, conf, "brainbundles", NOTICE, VERSION, SEGMENTS)
+
+    def init_datastore(self) -> Store:
+        return Store(self.workspace, self.conf["view"])
+
+    def init_infers(self) -> dict[str, Any]:
+        kinds = {name: Classifier if bundle_classes(folder) else Segmenter for name, folder in self.bundles.items()}
+        return {name: kinds[name](self.bundles[name], **self.settings) for name in (self.first, *self.bundles)}
+
+    def init_trainers(self) -> dict[str, Any]:
+        return {self.first: self.tuner}
+
+    def init_strategies(self) -> dict[str, Any]:
+        self.ranking = MostUncertain(self.datastore(), lambda: next(iter(self.models().values())))
+        return {"uncertain": self.ranking, "in_order": InOrder(self.datastore())}
+
+    def _load_sessions(self, load: bool = False) -> PrivateSessions:
+        return PrivateSessions()
+
+    def models(self) -> dict[str, Any]:
+        """Put each newly tuned bundle first, since that is the model that Slicer runs unasked."""
+        for run in reversed(self.tuner.finished()):
+            if run.name not in self._infers:
+                self._infers: dict[str, Any] = {run.name: Segmenter(find_bundle(run), **self.settings)} | self._infers
+        return self._infers
+
+    def info(self) -> dict[str, Any]:
+        self.models()
+        self.ranking.last_request = time.monotonic()
+        return super().info()
+
+    def on_init_complete(self) -> None:
+        super().on_init_complete()
+        self.ranking.rank_when_idle(lambda: processes("train"))
+
+    def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request["strategy"] not in self._strategies:
+            raise unknown("strategy", request["strategy"], self._strategies)
+        return super().next_sample(request)
+
+    def _input(self, model: Any, image: str, sequence: object) -> Any:
+        upload = None if image in self.workspace.exams else uploaded(image)
+        if isinstance(model, Segmenter):
+            if upload and is_picture(upload):
+                raise BundleError("a 2D picture is no exam. Send a volume, or use the model saetcn.")
+            chosen = str(sequence) if sequence in SEQUENCES else None
+            if upload:
+                return uploaded_exam(upload, chosen)
+            exam = self.workspace.exam(image)
+            return exam if image in self.workspace.own or not chosen else uploaded_exam(exam.sources[0].path, chosen)
+        picture = upload or self.workspace.pictures.get(image)
+        if picture is None or not is_picture(picture):
+            task = read_json(model.bundle / METADATA)["name"]
+            raise BundleError(f"{task} reads a 2D picture, uploaded or in the studies. For exams, use {self.first}.")
+        return picture
+
+    def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
+        """MONAI Label's own would open any path that a request names."""
+        if (model := self.models().get(request["model"])) is None:
+            raise unknown("model", request["model"], self.models())
+        file, params = model(request | {"image": self._input(model, str(request["image"]), request.get("sequence"))})
+        return {"label": file, "tag": "original", "file": file, "params": params}
+
+    def bundle_path(self, model: str) -> str:
+        """Called just before a training starts, so a refusal reaches the user. Without a path here, a request could
+        put its own on the training's PYTHONPATH."""
+        if model not in self._trainers:
+            raise unknown("trainer", model, self._trainers)
+        self.workspace.trainable()
+        return os.path.join(os.devnull, "none")
+
+    def train(self, request: dict[str, Any]) -> dict[str, Any]:
+        return self.tuner(request, self.datastore())

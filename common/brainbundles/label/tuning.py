@@ -1,0 +1,79 @@
+"""Fine-tunes a bundle on the saved labels, into a new one."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from monailabel.interfaces.tasks.train import TrainTask
+
+from brainbundles import api
+from brainbundles.catalog import METADATA
+from brainbundles.data.tables import read_table
+from brainbundles.engines.run_folder import CONFIG
+from brainbundles.errors import BundleError
+from brainbundles.files import read_json, write_json
+from brainbundles.label.workspace import Workspace
+
+OPTIONS = {"max_epochs": 4, "steps_per_epoch": 100}
+# With fewer labelled patients, all of them train.
+MIN_FOR_VALIDATION = 5
+DONE = "done.json"
+
+
+def chosen_options(request: dict[str, Any]) -> list[int]:
+    """Only whole numbers pass from a request into the config, which would run text as code."""
+    values = {name: str(request.get(name, default)) for name, default in OPTIONS.items()}
+    for name, value in values.items():
+        if not value.isdecimal() or not int(value):
+            raise BundleError(f"{name} must be a whole number above 0, not {value!r}.")
+    return list(map(int, values.values()))
+
+
+class Tuner(TrainTask):
+    """Each run starts from `bundle`, and learns from the latest label of every case."""
+
+    def __init__(self, bundle: Path, workspace: Workspace, **settings: Any) -> None:
+        super().__init__("Fine-tunes on the saved labels. The result appears as a new model.")
+        self.bundle, self.workspace, self.settings = bundle, workspace, settings
+
+    def config(self) -> dict[str, Any]:
+        return dict(OPTIONS)
+
+    def runs(self) -> list[Path]:
+        """Newest first."""
+        return sorted(self.workspace.runs.glob("tuned_[0-9][0-9][0-9]"), reverse=True)
+
+    def finished(self) -> list[Path]:
+        return [run for run in self.runs() if (run / DONE).exists() and (run / "bundle" / METADATA).exists()]
+
+    def stats(self) -> dict[str, Any]:
+        """Describe the newest run in the words of Slicer's progress bar."""
+        run = next(iter(self.runs()), None)
+        if run is None or not (run / CONFIG).exists():
+            return {"epoch": 0, "total_epochs": 1}
+        history = list(read_table(run / "history.csv", ["epoch"]).values()) if (run / "history.csv").exists() else []
+        stats = {"model": run.name, "epoch": len(history), "total_epochs": read_json(run / CONFIG)["epochs"]}
+        if scores := [float(row["val_dice_mean"]) for row in history if row.get("val_dice_mean")]:
+            stats["best_metric"] = max(scores)
+        return stats | (read_json(run / DONE) if (run / DONE).exists() else {})
+
+    def __call__(self, request: dict[str, Any], datastore: Any) -> dict[str, Any]:
+        epochs, steps = chosen_options(request)
+        run = self.workspace.runs / f"tuned_{max((int(run.name[-3:]) for run in self.runs()), default=0) + 1:03d}"
+        patients = self.workspace.write_dataset(dataset := self.workspace.folder / "dataset")
+        training = api.train(
+            self.bundle,
+            dataset,
+            output_dir=run,
+            split_file=dataset / "split.csv",
+            val_fraction=0.2 if patients >= MIN_FOR_VALIDATION else 0.0,
+            init="pretrained",
+            allow_missing=True,
+            epochs=epochs,
+            steps_per_epoch=steps,
+            val_interval=1,
+            **self.settings,
+        )
+        write_json(run / DONE, {"total_time": f"{sum(row['seconds'] for row in training.history):.0f} s"})
+        return self.stats()

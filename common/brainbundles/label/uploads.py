@@ -1,0 +1,52 @@
+"""Files that a client sends, which lie in the server's private temporary folder."""
+
+from __future__ import annotations
+
+import tempfile
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from monailabel.utils.sessions import Sessions
+
+from brainbundles.data.exams import Exam
+from brainbundles.data.layouts import find_exams
+from brainbundles.data.names import described_sequence
+from brainbundles.data.volumes import volume_stem
+from brainbundles.errors import BundleError
+from brainbundles.label.workspace import lone_scan
+
+# The request's `image`, which for an upload is its name in Slicer. MONAI Label replaces it by a temporary path.
+GIVEN_NAME: ContextVar[str] = ContextVar("GIVEN_NAME", default="")
+
+
+def uploaded(image: str) -> Path | None:
+    """Return the path that `image` is, if that is an upload."""
+    path = Path(image).resolve()
+    return path if Path(tempfile.gettempdir()).resolve() in path.parents and path.exists() else None
+
+
+def uploaded_exam(path: Path, sequence: str | None) -> Exam:
+    """Take one volume, or a session's several files, or a zip of DICOM."""
+    if stem := volume_stem(path):
+        names = [GIVEN_NAME.get(), stem if path.parent != Path(tempfile.gettempdir()).resolve() else ""]
+        return lone_scan(path, next(filter(described_sequence, names), names[0] or "the upload"), sequence)
+    exams = find_exams(path)
+    if len(exams) > 1:
+        raise BundleError(f"the upload holds {len(exams)} exams. Send one at a time.")
+    return exams[0]
+
+
+class PrivateSessions(Sessions):
+    """Knows only the sessions that it made. MONAI Label's own would read any folder that an ID points to."""
+
+    def __init__(self) -> None:
+        super().__init__(str(Path(tempfile.gettempdir(), "sessions")))
+
+    def get_session(self, session_id: str, update_ts: bool = True, fetch_cache: bool = True) -> Any:
+        return super().get_session(session_id, update_ts) if session_id in self else None
+
+    def add_session(self, data_file: str, expiry: int = 0, uncompress: bool = False, session_id: Any = None) -> Any:
+        if uncompress:
+            raise BundleError("archives are not unpacked. Send the files themselves, or a zip of DICOM as it is.")
+        return super().add_session(data_file, expiry)

@@ -3,7 +3,7 @@
     python scripts/benchmark.py EXAMS [--cases 16] [--stock_cases 4] [--repeats 3] [--dice]
 
 Run it on an idle machine, on NIfTI exams with all four sequences. `--dice` also scores the fast path and plain
-float32 on the exams, which then need masks.
+float32 on the exams, which then need masks. `--brief` times the default alone.
 """
 
 from __future__ import annotations
@@ -15,9 +15,10 @@ from statistics import median
 from typing import NamedTuple
 
 import fire
-from timing import time_python
+from timing import linked_exams, time_python
 
 import brainbundles
+from brainbundles.catalog import WEIGHTS, find_bundle
 from brainbundles.data.exams import Exam
 from brainbundles.data.labels import SEQUENCES
 from brainbundles.data.layouts import find_exams
@@ -39,13 +40,30 @@ def stock(exams: Sequence[Exam], scratch: Path) -> list[object]:
 
 def ours(*flags: str) -> Pipeline:
     def command(exams: Sequence[Exam], scratch: Path) -> list[object]:
-        for number, exam in enumerate(exams):
-            (folder := scratch / "in" / str(number)).mkdir(parents=True)
-            for path in map(exam.path, SEQUENCES):
-                (folder / path.name).symlink_to(path)
-        return ["-m", "brainbundles", "predict", scratch / "in", "--output_dir", scratch / "out", *flags]
+        folder = linked_exams(exams, scratch / "in", len(exams))
+        return ["-m", "brainbundles", "predict", folder, "--output_dir", scratch / "out", *flags]
 
     return command
+
+
+def tuned_segresnet(folder: Path) -> str:
+    """Make a bundle of the stock network inside our pipeline. As in the stock one, its masks are kept empty."""
+    settings = (
+        "--overlay",
+        "segresnet",
+        "--epochs",
+        1,
+        "--steps_per_epoch",
+        1,
+        "--test_fraction",
+        0,
+        "--val_fraction",
+        0,
+    )
+    time_python(["-m", "brainbundles", "train", "sasnet", *settings, "--output_dir", folder])
+    silence = "w = torch.load(sys.argv[1]); w['conv_final.2.conv.bias'].fill_(-100); torch.save(w, sys.argv[1])"
+    time_python(["-c", f"import sys, torch; {silence}", find_bundle(folder) / WEIGHTS])
+    return str(folder)
 
 
 def run(pipeline: Pipeline, exams: Sequence[Exam]) -> tuple[float, float]:
@@ -59,11 +77,15 @@ def measure(pipeline: Pipeline, exams: Sequence[Exam], repeats: int) -> Timing:
     return Timing(first, (median(seconds) - first) / (len(exams) - 1), max(peaks))
 
 
-def main(exams: str, cases: int = 16, stock_cases: int = 4, repeats: int = 3, dice: bool = False) -> None:
+def main(
+    exams: str, cases: int = 16, stock_cases: int = 4, repeats: int = 3, dice: bool = False, brief: bool = False
+) -> None:
     found = find_exams(str(exams))
     chosen = [found[index % len(found)] for index in range(max(cases, stock_cases))]
+    rival = tempfile.TemporaryDirectory()
     rows = {
         "sasnet": (ours(), cases),
+        "SegResNet, tuned alike": (ours("--bundle", tuned_segresnet(Path(rival.name))), stock_cases),
         "sasnet, float32": (ours("--precision", "float32"), cases),
         "sasnet, PyTorch runtime": (ours("--runtime", "torch"), stock_cases),
         "sasnet_2d": (ours("--bundle", "sasnet_2d"), stock_cases),
@@ -71,7 +93,7 @@ def main(exams: str, cases: int = 16, stock_cases: int = 4, repeats: int = 3, di
     baseline = measure(stock, chosen[:stock_cases], repeats)
     print("| Pipeline | One case, new process | Each further case | Peak memory |\n|---|---|---|---|")
     print("| stock | {:.1f} s | {:.2f} s | {:.2f} GB |".format(*baseline), flush=True)
-    for name, (pipeline, count) in rows.items():
+    for name, (pipeline, count) in list(rows.items())[: 1 if brief else None]:
         run(pipeline, chosen[:1])  # compiles the model into the cache
         timing = measure(pipeline, chosen[:count], repeats)
         cells = zip(timing, baseline, ("{:.1f} s", "{:.2f} s", "{:.2f} GB"), strict=True)

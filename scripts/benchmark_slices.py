@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import tempfile
 import timeit
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -16,7 +17,7 @@ import cv2
 import fire
 import numpy as np
 from templates.slice_recipes import RECIPES
-from timing import time_python
+from timing import linked_slices, time_python
 
 from brainbundles.data.framing import eight_bit
 from brainbundles.data.slice_phantoms import make_slice
@@ -28,10 +29,7 @@ from brainbundles.transforms.texture import GaborMaxd
 def predict(slices: str, count: int = 1000, repeats: int = 3) -> None:
     found = find_slices(str(slices))
     with tempfile.TemporaryDirectory() as scratch:
-        (folder := Path(scratch, "in")).mkdir()
-        for number in range(count):
-            source = found[number * len(found) // count].source
-            (folder / f"{number}{source.suffix}").symlink_to(source)
+        folder = linked_slices([replace(each, label=None) for each in found], Path(scratch, "in"), count)
 
         def measure(*arguments: object) -> tuple[float, float]:
             runs = (time_python([*arguments, tempfile.mkdtemp(dir=scratch)]) for _ in range(repeats))

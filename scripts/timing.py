@@ -1,4 +1,4 @@
-"""Times a Python process."""
+"""Times a Python process, and lays out its input."""
 
 from __future__ import annotations
 
@@ -8,6 +8,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from pathlib import Path
+
+from brainbundles.data.exams import Exam
+from brainbundles.data.slices import Slice
 
 
 def time_python(arguments: Sequence[object]) -> tuple[float, float]:
@@ -21,3 +25,23 @@ def time_python(arguments: Sequence[object]) -> tuple[float, float]:
             log.seek(0)
             sys.exit(log.read())
     return seconds, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+
+
+def linked_exams(exams: Sequence[Exam], folder: Path, count: int) -> Path:
+    """Fill `folder` with `count` exams, as links to the files of `exams` in turn."""
+    for number in range(count):
+        (case := folder / f"{number:04d}" / (exam := exams[number % len(exams)]).source.name).mkdir(parents=True)
+        for path in exam.files:
+            (case / path.name).symlink_to(path)
+    return folder
+
+
+def linked_slices(slices: Sequence[Slice], folder: Path, count: int) -> Path:
+    """Fill `folder` with links to `count` of `slices`, evenly spread, in a folder for each label."""
+    for number in range(count):
+        entry = slices[number * len(slices) // count]
+        (path := folder / (entry.label or "") / f"{number}{entry.source.suffix}").parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        path.symlink_to(entry.source)
+    return folder

@@ -2,10 +2,12 @@
 
 import shutil
 
+import numpy as np
 import pytest
+from scipy import ndimage
 
 import brainbundles
-from tests.support import ROOT, table
+from tests.support import ROOT, save_exam, table
 
 
 @pytest.fixture
@@ -19,6 +21,18 @@ def test_a_stored_bundle_predicts_and_knows_its_patients(stored, phantoms):
     assert [row["case"] for row in scores.cases if row["status"] == "ok"] == unseen
     assert scores.summary["dice_wt"].mean > 0.7
     assert brainbundles.predict(phantoms / unseen[0], stored)[0]["wt_ml"] > 20
+
+
+def test_a_bundle_without_the_clinical_steps_refuses_raw_scans(stored, phantom, tmp_path):
+    (t1, *rest), affine = phantom
+    exams = {
+        "grid": (t1[1:], "its grid"),
+        "head": (np.where(ndimage.binary_dilation(t1 > 0, iterations=7), t1 + 300, 0), "include the skull"),
+        "noisy_air": (t1 + np.random.default_rng(0).integers(9, size=t1.shape, dtype=np.int16), "air is not blank"),
+    }
+    for name, (scan, _) in exams.items():
+        save_exam(tmp_path / "in" / name, [scan, *rest], affine)
+    assert all(exams[row["case"]][1] in row["message"] for row in brainbundles.predict("in", stored))
 
 
 def test_a_stored_run_resumes(stored, phantoms):

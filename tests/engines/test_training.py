@@ -201,7 +201,7 @@ def test_muon_orthogonalises_and_fits_a_convolution():
     torch.manual_seed(0)
     matrix = torch.randn(12, 40)
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    torch.testing.assert_close(left.T @ orthogonalise(matrix) @ right.T, torch.eye(12), atol=0.35, rtol=0)
+    torch.testing.assert_close(left.T @ orthogonalise(matrix[None])[0] @ right.T, torch.eye(12), atol=0.35, rtol=0)
     student, teacher, x = torch.nn.Conv2d(2, 4, 3), torch.nn.Conv2d(2, 4, 3), torch.randn(8, 2, 8, 8)
     optimizer = Muon(student.parameters(), lr=0.01)
     for _ in range(200):

@@ -21,7 +21,7 @@ def test_btcnn_has_the_papers_parameters():
 
 
 def test_each_group_of_the_tree_sees_its_own_parent_alone():
-    level, x = with_random_norms(SeparableLevel(4, 3, 5, 2)), torch.rand(1, 12, 8, 8, requires_grad=True)
+    level, x = with_random_norms(SeparableLevel(4, 3, 5, 2)), (30 * torch.randn(16, 12, 8, 8)).requires_grad_()
     for child, output in enumerate(level(x).chunk(8, dim=1)):
         (gradient,) = torch.autograd.grad(output.sum(), x, retain_graph=True)
         assert [bool(part.any()) for part in gradient.chunk(4, dim=1)] == [each == child // 2 for each in range(4)]

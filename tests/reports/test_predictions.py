@@ -103,14 +103,10 @@ def test_other_output_schemes_score_the_same(trained, phantoms, tmp_path, scheme
 def test_each_bad_exam_gets_one_line_and_the_rest_are_written(trained, phantom, tmp_path):
     arrays, affine = phantom
     t1, rest = arrays[0], arrays[1:4]
-    head = ndimage.binary_dilation(t1 > 0, iterations=7)
     exams = {
         "empty": ([t1 * 0, *rest], "the image is empty"),
         "good": (arrays, None),
-        "grid": ([t1[1:], *rest], "its grid"),
-        "head": ([np.where(head, t1 + 300, 0), *rest], "include the skull"),
         "nan": ([np.where(t1 > 0, t1, np.nan), *rest], "NaN"),
-        "noisy_air": ([t1 + np.random.default_rng(0).integers(9, size=t1.shape, dtype=np.int16), *rest], "skull"),
         "outline": ([(t1 > 0).astype(np.uint8), *rest], "single value"),
     }
     for name, (images, _) in exams.items():
@@ -120,7 +116,8 @@ def test_each_bad_exam_gets_one_line_and_the_rest_are_written(trained, phantom, 
         if cause:
             assert row["message"].startswith(f"{tmp_path}/in/{name}/{name}-t1n.nii.gz: ")
             assert cause in row["message"] and "\n" not in row["message"]
-    assert files_in(tmp_path / "out") == ["masks/good_mask.nii.gz", "predictions.csv", "previews/good.png", "run.json"]
+    written = ["masks/good_mask.nii.gz", "predictions.csv", "previews/good.png", "reports/good.html", "run.json"]
+    assert [name for name in files_in(tmp_path / "out") if not name.startswith(".progress")] == written
 
 
 def test_a_brain_of_the_wrong_size_is_unfamiliar(trained, tmp_path):

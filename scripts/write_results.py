@@ -69,12 +69,10 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
         for name in slices.RECIPES
         for each in [bundles[name]]
     )
-    paper_way = trained.get("sasnet_2d+paper", {})
     classes = (
         [
             name.capitalize(),
             f"{PAPER_DICE[name]:.3f}",
-            paper_way.get(f"dice_{name}", ""),
             *(bundles[each][name] for each in exams.RECIPES),
         ]
         for name in CLASSES[1:]
@@ -83,9 +81,7 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
         "slice papers": table(
             ["Bundle", "The paper's claim", "Ours, on its kind of split", "Ours, on unseen groups"], rows
         ),
-        "exam paper": table(
-            ["Dice", "The paper's claim", "`paper.json`, 80/20", "`sasnet`, unseen", "`sasnet_2d`, unseen"], classes
-        ),
+        "exam paper": table(["Dice", "The paper's claim", "`sasnet`, unseen", "`sasnet_2d`, unseen"], classes),
     }
     for section, columns in {
         "ablation": {"accuracy": "Accuracy"},
@@ -97,9 +93,9 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
             "dice_et": "Enhancing",
         },
     }.items():
-        runs = (run for run in trained.values() if section in run["sections"])
-        cells = ([run["title"], f"{run['parameters']:,}", *map(run.get, columns)] for run in runs)
-        found[section] = table(["Network", "Parameters", *columns.values()], cells)
+        runs = (run for run in trained.values() if run["section"] == section)
+        cells = ([run["title"], f"{run['parameters']:,}", run["minutes"], *map(run.get, columns)] for run in runs)
+        found[section] = table(["Network", "Parameters", "Minutes", *columns.values()], cells)
     return found | results.get("compared", {})
 
 

@@ -1,3 +1,8 @@
+import os
+
+# Two workers share the cores. This has to precede PyTorch.
+os.environ.setdefault("OMP_NUM_THREADS", str(max((os.cpu_count() or 1) // 2, 1)))
+
 import pytest
 import torch
 from platformdirs import user_cache_path

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from brainbundles.reports.survival import Survival
 
 PathLike = str | Path
-SERVER_SETTINGS = ("device", "precision", "runtime")
+SERVER_SETTINGS = ("device", "precision", "runtime", *SEQUENCES)
 
 
 @dataclass(frozen=True)
@@ -164,8 +164,17 @@ def label(
     require("label", "brainbundles label")
     from brainbundles.label.server import serve
 
+    choices = {name: settings.pop(name) for name in SEQUENCES if name in settings}
     show_messages()
-    serve(root, checked_value("port", port, 0), bundle=folder, output_dir=saved, view=view, settings=settings)
+    serve(
+        root,
+        checked_value("port", port, 0),
+        bundle=folder,
+        output_dir=saved,
+        view=view,
+        choices=choices,
+        settings=settings,
+    )
 
 
 def score_test_split(run: RunFolder, exams: TrainingSet | SliceSet, **settings: Any) -> Scores | ClassScores | None:

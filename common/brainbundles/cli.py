@@ -58,10 +58,8 @@ UNUSED_BY_PREDICT = (
     "h5py",
     "pydicom",
     "onnx",
-    "einops",
     "jsonschema",
     "requests",
-    "skimage",
 )
 
 
@@ -247,7 +245,7 @@ def label(
 ) -> None:
     """Start a MONAI Label server for 3D Slicer, on this machine only.
 
-    It also takes --device, --precision and --runtime.
+    It also takes --device, --precision, --runtime, and --t1, --t1c, --t2 and --flair to name scans.
 
     Args:
         studies: a folder of exams, as downloaded. It is only read.

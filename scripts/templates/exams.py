@@ -208,7 +208,7 @@ def train(recipe: Recipe) -> Config:
         "test_scores": ours(
             "api.score_test_split",
             run="@run_folder",
-            **refs("exams", "device", "precision", "label_scheme", "allow_missing"),
+            **refs("exams", "device", "precision", "label_scheme", "allow_missing", *SEQUENCES),
         ),
         **common.RUN_TRAINING,
     }

@@ -132,6 +132,7 @@ def test_the_names_of_dcm2niix_and_bids(tmp_path):
     assert [{name: exam.path(name).name[-8] for name in exam.images} for exam in exams] == [
         {"t1": "2", "t1c": "3", "t2": "4", "flair": "5"}
     ] * 2
+    assert parse_name("patient_mprage").role is None and parse_name("scout_3").role is None  # either may be a mask
     assert exams[0].choose({"t2": 6}).path("t2").name.endswith("093000_6.nii.gz")
     bids = ["sub-01_T1w", "sub-01_ce-gad_run-1_T1w", "sub-01_T2w", "sub-01_FLAIR", "sub-01_T2starw", "sub-01_dwi"]
     assert [parse_name(name).role for name in bids][:4] == ["t1", "t1c", "t2", "flair"]

@@ -174,6 +174,11 @@ def test_no_file_outside_the_studies_is_reached(server, studies, tmp_path):
         assert requests.get(f"{server.url}/datastore/image", {"image": name}).status_code == 400
     (tmp_path / "meta.info").write_text(json.dumps({"image": str(secret)}))
     assert "no case" in refusal(server.client().infer, "sasnet", "x", {}, session_id=str(tmp_path))
+    nrrd = f"NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 2\nencoding: raw\ndata file: {secret}\n\n"
+    mha = f"NDims = 3\nDimSize = 2 2 2\nElementType = MET_UCHAR\nElementDataFile = {secret}\nElementDataFile = LOCAL\n"
+    for name, header in {"t1.nrrd": nrrd, "t1.mha": mha}.items():
+        (tmp_path / name).write_text(header)
+        assert "lie in another file" in refusal(server.client().upload_image, name, "pointer")
     assert requests.delete(f"{server.url}/datastore/image", params={"id": "a"}).status_code == 400
     assert all(requests.get(f"{server.url}/{part}").status_code == 404 for part in ("model/sasnet", "logs/", "proxy/x"))
 

@@ -59,7 +59,10 @@ def _members(path: Path) -> list[DicomFile]:
     entries = [
         entry
         for entry in archive.infolist()
-        if not entry.is_dir() and _may_be_dicom(name := Path(entry.filename)) and not name.name.startswith(".")
+        if not entry.is_dir()
+        and _may_be_dicom(name := Path(entry.filename))
+        and name.name[:1] != "."
+        and name.suffix.lower() != ".zip"
     ]
     for entry in archive.infolist() if entries else []:
         if (parts := PureWindowsPath(entry.filename)).anchor or ".." in parts.parts:

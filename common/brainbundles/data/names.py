@@ -52,15 +52,15 @@ def parse_name(stem: str) -> Name:
     if converted := _DCM2NIIX.fullmatch(stem):
         role = None if converted[5] or OTHER_SCANS.search(converted[1]) else described_sequence(converted[1])
         return Name(converted[2], role or OTHER)
-    return _last_word(stem, _SEQUENCE, _MASK, _OTHER, OTHER_SCANS)
+    return _last_word(stem, _SEQUENCE, _MASK, _OTHER, *([OTHER_SCANS] if _SEQUENCE.search(stem) else []))
 
 
 def _last_word(stem: str, *patterns: re.Pattern[str]) -> Name:
-    matches = [match for pattern in patterns for match in pattern.finditer(stem)] or list(_PLAIN_T1.finditer(stem))
+    matches = [match for pattern in patterns for match in pattern.finditer(stem)]
     if not matches:
         return Name(stem, None)
     last = max(matches, key=lambda match: (match.end(), -match.start()))
-    role = last.lastgroup or {_MASK: MASK, _PLAIN_T1: "t1"}.get(last.re, OTHER)
+    role = last.lastgroup or (MASK if last.re is _MASK else OTHER)
     rest = stem[last.end() :]
     if role == "t1" and WITH_CONTRAST.search(rest) and not PLAIN_WORD.search(rest):
         role = "t1c"
@@ -70,7 +70,7 @@ def _last_word(stem: str, *patterns: re.Pattern[str]) -> Name:
 def described_sequence(description: str) -> str | None:
     """Return the sequence that a scanner's name for a series gives. Its words may come in any order."""
     description = re.sub(r"^[ersv](?=T[12]W|FLAIR)", "", description)  # Philips marks variants with a letter
-    role = _last_word(description, _SEQUENCE).role
+    role = _last_word(description, _SEQUENCE).role or ("t1" if _PLAIN_T1.search(description) else None)
     named = {match.lastgroup for match in _SEQUENCE.finditer(description)}
     if "flair" in named:
         role = "t1" if named & {"t1", "t1c"} else "flair"

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from brainbundles.data.classes import class_name, known_class
+from brainbundles.data.dicom_files import find_dicom
 from brainbundles.data.names import patient_name
 from brainbundles.data.pictures import Picture, read_picture
 from brainbundles.data.splits import FILE_COLUMN, PATIENT_COLUMN, folder_split, plain_path, read_split, split_named
@@ -63,7 +64,7 @@ def find_slices(path: str | Path, *, labelled: bool = False) -> list[Slice]:
     if root.is_file() and not volume_stem(root):
         return _named([Slice(root.name, root, label=known_class(root.parent.name))])
     files = [file for folder, files in walk(root, is_picture) if not _drawn_by_us(folder, root) for file in files]
-    if not files and any(volumes for _, volumes in walk(root, volume_stem)):
+    if not files and (any(volumes for _, volumes in walk(root, volume_stem)) or find_dicom(root)[0]):
         raise BundleError(f"{path}: holds MRI volumes, and this reads 2D slices. For exams, use the bundle sasnet.")
     if not files:
         raise BundleError(f"{path}: no slices found. Give JPEG, PNG, BMP, TIFF or Figshare files; unpack archives.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,8 @@ SUFFIXES = (".nii.gz", ".nii", *ITK_READERS)
 MAX_VOXELS = 512**3
 MAX_CHANNELS = 8
 CHUNK_BYTES = 2**19
+# A header can name any file on the machine as its voxels.
+_DATA_ELSEWHERE = re.compile(rb"^\s*data\s*file\s*:(?!=)|^(?!ElementDataFile=LOCAL$).*ElementDataFile", re.IGNORECASE)
 GEOMETRY_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
     *("sform_code", "srow_x", "srow_y", "srow_z"),
@@ -123,7 +126,9 @@ def _read_itk(path: Path) -> Volume:
     reader.SetImageIO(ITK_READERS[path.suffix.lower()])
     reader.SetFileName(str(path))
     with path.open("rb") as file:
-        header = _metaimage_header(file) if path.suffix.lower() == ".mha" else None
+        header = _metaimage_header(file) if path.suffix.lower() == ".mha" else _nrrd_header(file)
+        if any(_DATA_ELSEWHERE.search(line) for line in header):
+            raise BundleError(f"{path}: its voxels lie in another file. Save it as a single file.")
         reader.ReadImageInformation()
         dims, components = reader.GetDimension(), reader.GetNumberOfComponents()
         affine = np.eye(4)
@@ -133,7 +138,7 @@ def _read_itk(path: Path) -> Volume:
             affine[:2] *= -1  # ITK's world is LPS
         shape = (*reader.GetSize(), components) if components > 1 and dims >= 3 else reader.GetSize()
         grid = checked_grid(path, shape, affine)
-        if header and b"CompressedData=True" in header:
+        if b"CompressedData=True" in header:
             # ITK returns wrong voxels from a damaged stream, so its length and checksum are tested here.
             stream = isal_zlib.decompressobj()
             stream.decompress(file.read(), 8 * math.prod(shape) + 1)
@@ -148,9 +153,15 @@ def _metaimage_header(file: BinaryIO) -> list[bytes]:
     lines = []
     for line in itertools.islice(file, 10_000):
         lines.append(b"".join(line.split()))
-        if lines[-1].upper() == b"ELEMENTDATAFILE=LOCAL":
+        if b"ELEMENTDATAFILE" in lines[-1].upper():
             return lines
     raise EOFError
+
+
+def _nrrd_header(file: BinaryIO) -> list[bytes]:
+    if not (header := re.match(rb"(?s).*?\n\r?\n", file.read(2**20))):
+        raise EOFError
+    return header[0].splitlines()
 
 
 def write_volume(path: Path, array: NDArray[Any], grid: Grid, description: str = "") -> None:

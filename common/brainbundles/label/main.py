@@ -29,11 +29,14 @@ from brainbundles.progress import NOTICE, show_messages
 
 
 class BrainApp(MONAILabelApp):
-    """`conf` holds the `bundle`, the `output_dir`, the sequence to `view`, and `settings` for every config."""
+    """`conf` holds the `bundle`, the `output_dir`, the sequence to `view`, the `choices` of scans, and `settings`."""
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, Any]) -> None:
         show_messages()
-        self.workspace, self.settings = Workspace(Path(studies), Path(conf["output_dir"])), conf["settings"]
+        self.workspace, self.settings = (
+            Workspace(Path(studies), Path(conf["output_dir"]), conf["choices"]),
+            conf["settings"],
+        )
         name = folder_name(bundle := Path(conf["bundle"]))
         self.bundles, self.first = shipped() | {name: bundle}, "sasnet" if bundle_classes(bundle) else name
         self.tuner = Tuner(self.bundles[self.first], self.workspace, **self.settings)

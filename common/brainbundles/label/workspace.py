@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -35,14 +36,21 @@ def lone_scan(path: Path, name: str, sequence: str | None = None) -> Exam:
     return Exam(name, Path(name), {sequence: [Source(path)]})
 
 
+def _chosen(exam: Exam, choices: Mapping[str, object]) -> Exam:
+    try:
+        return exam.choose(choices)
+    except BundleError as error:
+        return replace(exam, problems=list(error.args))
+
+
 class Workspace:
     """`studies` is only ever read. A request reaches a file through its case's name, never through a path."""
 
-    def __init__(self, studies: Path, folder: Path) -> None:
+    def __init__(self, studies: Path, folder: Path, choices: Mapping[str, object]) -> None:
         self.studies, self.folder = studies, folder
         self.labels, self.uploads, self.runs = folder / "labels", folder / "uploads", folder / "runs"
         try:
-            self.exams = {exam.case: exam for exam in find_exams(studies)}
+            self.exams = {exam.case: _chosen(exam, choices) for exam in find_exams(studies)}
         except BundleError:
             if not self.pictures:
                 raise

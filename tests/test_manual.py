@@ -1,0 +1,91 @@
+"""Runs the shell commands of the README and the how-tos as they are written, on phantoms."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from write_results import write_results
+
+from brainbundles.data.phantoms import make_phantom, write_phantoms
+from brainbundles.data.slice_phantoms import write_slice_phantoms
+from tests.dicom import save_study
+from tests.support import ROOT
+
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("clinical", "slicer", "training", "comparing", "scale", "sharing")),
+]
+# CI has just done these.
+SETTING_UP = re.compile(r"scripts/install\.sh \S+( && |$)|\.venv/bin/pytest|\.venv/bin/|source \.venv/bin/activate")
+SHORT = " --epochs 1 --steps_per_epoch 2 --batch_size 2"
+
+
+def commands(page):
+    blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / page).read_text().replace("source .venv/bin/activate", ""))
+    lines = (
+        SETTING_UP.sub("", line.partition("  # ")[0]).strip()
+        for block in blocks
+        for line in block.replace("\\\n", "").splitlines()
+    )
+    return list(filter(None, lines))
+
+
+def shortened(command):
+    command = re.sub(r" --epochs \d+", "", command).replace("--folds 5", "--folds 2 --size 32")
+    command = command.replace(
+        "torchrun ", "torchrun --rdzv_backend c10d --rdzv_endpoint 127.0.0.1:0 --local_addr 127.0.0.1 "
+    )
+    trains = re.match("brainbundles train|torchrun", command) or "--folds" in command
+    return (
+        command
+        + SHORT * bool(trains)
+        + " --spacing '[4,4,4]' --patch_size '[16,16,16]'" * bool(trains and "EXAMS" in command)
+    )
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_its_commands_work(page, tmp_path):
+    for seed, name in enumerate(("EXAMS", "OTHER_EXAMS", "NEW_EXAMS")):
+        write_phantoms(tmp_path / name, 1 if seed else 3, spacing=4, seed=10 * seed)
+    write_slice_phantoms(tmp_path / "SLICES", 4)
+    images, _, grid = make_phantom(0, spacing=4)
+    save_study(tmp_path / "EXPORT", images, grid.affine)
+    (tmp_path / "bundles").symlink_to(ROOT / "bundles")
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    assert commands(page)
+    for command in map(shortened, commands(page)):
+        if command.startswith("brainbundles label"):
+            with subprocess.Popen(
+                [*command.split(), "--port", "0"], env=environment, stderr=subprocess.PIPE, text=True
+            ) as server:
+                announced = next((line for line in server.stderr if "Serving" in line), "")
+                server.terminate()
+            assert "Serving 3 exams" in announced
+        else:
+            result = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True)
+            assert result.returncode == 0, f"{command}\n{result.stderr}"
+
+
+def test_the_published_figures_are_those_on_record(tmp_path):
+    pages = [ROOT / "README.md", ROOT / "docs/results.md", *ROOT.glob("bundles/*/docs/README.md")]
+    for page in pages:
+        (copy := tmp_path / page.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(page, copy)
+    write_results(tmp_path)
+    assert all((tmp_path / page.relative_to(ROOT)).read_text() == page.read_text() for page in pages)
+
+
+def test_every_link_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("bundles/*/docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page, file)
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
+                page,
+                anchor,
+            )

@@ -38,7 +38,7 @@ def tumour_kept(exam: Exam) -> list[int]:
     painted = np.select([brain, outside < BONE_MM, outside < SCALP_MM], [scan, 0.2 * level, 1.4 * level])
     kept = find_brain(np.abs(painted + np.random.default_rng(0).normal(0, 0.03 * level, scan.shape)))
     edge = tumour & ~ndimage.binary_erosion(brain, iterations=EDGE_MM)
-    return [np.count_nonzero(part) for part in (tumour & kept, tumour, edge & kept, edge)]
+    return [int(part.sum()) for part in (tumour & kept, tumour, edge & kept, edge)]
 
 
 def main(data: str, split: str = "test") -> None:

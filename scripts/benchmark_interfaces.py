@@ -64,7 +64,7 @@ def _requests(studies: Path, pictures: Sequence[Path]) -> dict[str, float]:
     times, cases = {}, [exam.case for exam in find_exams(studies)]
     with label_client(studies) as client:
         for name, folder in shipped().items():
-            asks = (
+            asks: list[Any] = (
                 [("", {}, None, str(path)) for path in pictures]
                 if bundle_classes(folder)
                 else [(case, {"result_extension": ".nrrd"}) for case in cases]
@@ -130,7 +130,9 @@ def scale(exams: str, count: int = 8) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folders = [linked_exams(find_exams(exams)[:count], Path(scratch, str(n)), n) for n in (count, 10 * count)]
         for name in ("predict", "evaluate", "score"):
-            words = [{"predict": [each], "evaluate": ["sasnet", each], "score": [each, each]}[name] for each in folders]
+            words: list[Any] = [
+                {"predict": [each], "evaluate": ["sasnet", each], "score": [each, each]}[name] for each in folders
+            ]
             cells = ("{:.1f} s, {:.2f} GB".format(*command(scratch, name, *each)) for each in words)
             print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 

@@ -22,8 +22,17 @@ from brainbundles.files import read_json, write_bytes
 
 OURS = "brainbundles"
 # All that is packed of the bundle itself, so that nothing else left in its folder is shared.
-CONTENTS = ("LICENSE", "docs/README.md", "configs/*.json", "configs/logging.conf", "models/fingerprints.json")
-CONTENTS += ("models/model.pt", "models/head.pt", "models/*.npz", "models/*.ubj")  # type: ignore[assignment]
+CONTENTS = (
+    "LICENSE",
+    "docs/README.md",
+    "configs/*.json",
+    "configs/logging.conf",
+    "models/fingerprints.json",
+    "models/model.pt",
+    "models/head.pt",
+    "models/*.npz",
+    "models/*.ubj",
+)
 _LEFT_OUT = ("bundles", "label", "cli.py", "__main__.py", "packing.py", "comparing.py")
 _IN_THE_METADATA = ("torch", "monai", "numpy", "xgboost", "xgboost-cpu")
 # MONAI puts a bundle on the path only as it runs, too late for `initialize`, the exports and `load`.

@@ -21,10 +21,20 @@ from brainbundles.data.volumes import Volume, checked_grid
 from brainbundles.errors import BundleError
 
 logger = logging.getLogger(__name__)
-DAMAGE = (*ZIP_DAMAGE, InvalidDicomError, BytesLengthException, struct.error)
-DAMAGE += (ValueError, TypeError, AttributeError, LookupError, StopIteration)  # type: ignore[assignment]
+DAMAGE = (
+    *ZIP_DAMAGE,
+    InvalidDicomError,
+    BytesLengthException,
+    struct.error,
+    ValueError,
+    TypeError,
+    AttributeError,
+    LookupError,
+    StopIteration,
+)
 # A step between slices may differ from the usual one by this share of it.
 SPACING_TOLERANCE = 0.15
+_RESCALE = {"Slope": 1.0, "Intercept": 0.0}
 
 
 class Tags(NamedTuple):
@@ -121,9 +131,6 @@ def _frame(file: DicomFile, dataset: pydicom.Dataset, number: int) -> tuple[Tags
     axes = tuple((cosines * spacing[::-1].repeat(3)).tolist()) if placed else ()
     rescale = (first(f"Rescale{name}", "PixelValueTransformationSequence", "", at) for name, at in _RESCALE.items())
     return tags, Frame(file, number, str(dataset.SOPInstanceUID), position, axes, *rescale)
-
-
-_RESCALE = {"Slope": 1.0, "Intercept": 0.0}
 
 
 def read_frames(file: DicomFile, dataset: pydicom.Dataset) -> Iterator[tuple[Tags, Frame]]:

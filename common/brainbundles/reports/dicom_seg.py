@@ -25,8 +25,17 @@ WHOLE = {1: ("Whole tumour", Code("108369006", "SCT", "Neoplasm"))}
 CATEGORY, BRAIN = Code("49755003", "SCT", "Morphologically Abnormal Structure"), Code("12738006", "SCT", "Brain")
 SERIES_NUMBER = 9000
 # The standard lets these be empty, and anonymisers often drop them.
-_EXPECTED = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID", "StudyDate")
-_EXPECTED += ("StudyTime", "ReferringPhysicianName")  # type: ignore[assignment]
+_EXPECTED = (
+    "PatientID",
+    "PatientName",
+    "PatientBirthDate",
+    "PatientSex",
+    "AccessionNumber",
+    "StudyID",
+    "StudyDate",
+    "StudyTime",
+    "ReferringPhysicianName",
+)
 
 
 def _descriptions(mask: Mask) -> list[hd.seg.SegmentDescription]:

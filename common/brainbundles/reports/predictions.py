@@ -33,8 +33,21 @@ class PredictionWriter(JournalledHandler):
 
     outputs = (TABLE, "masks", "previews", "probabilities", "reports", "dicom")
     file_columns = ("mask", "preview", "report", "dicom_seg", "probabilities")
-    columns = ("case", "source", "status", "message", "mask", "wt_ml", "tc_ml", "et_ml", "preview")
-    columns += ("lesions", "report", "dicom_seg", *SEQUENCES)  # type: ignore[assignment]
+    columns = (
+        "case",
+        "source",
+        "status",
+        "message",
+        "mask",
+        "wt_ml",
+        "tc_ml",
+        "et_ml",
+        "preview",
+        "lesions",
+        "report",
+        "dicom_seg",
+        *SEQUENCES,
+    )
 
     def __init__(
         self,

@@ -45,7 +45,7 @@ def serve(studies: Path, port: int, **conf: Any) -> None:
 
         from brainbundles.label.guard import Guard
 
-        logging.getLogger("timeloop").disabled = True
+        logging.getLogger("timeloop").addFilter(lambda record: record.levelno > logging.INFO)
         logging.getLogger("task_train").setLevel(logging.INFO)
         logging.getLogger("task_train").addHandler(logging.StreamHandler())
         app.user_middleware.clear()

@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SAMPLE = ROOT.parent / "shared" / "data" / "sample"
 needs_sample = pytest.mark.skipif(not SAMPLE.is_dir(), reason="the sample of real scans is not here")
 
+ON_LOOPBACK = ["--rdzv_backend", "c10d", "--rdzv_endpoint", "127.0.0.1:0", "--local_addr", "127.0.0.1"]  # for torchrun
 ENDINGS_2021 = ("_t1", "_t1ce", "_t2", "_flair", "_seg")
 ENDINGS_2023 = ("-t1n", "-t1c", "-t2w", "-t2f", "-seg")
 AXIS_ORDERS = [

@@ -13,7 +13,7 @@ from write_results import write_results
 from brainbundles.data.phantoms import make_phantom, write_phantoms
 from brainbundles.data.slice_phantoms import write_slice_phantoms
 from tests.dicom import save_study
-from tests.support import ROOT
+from tests.support import ON_LOOPBACK, ROOT
 
 PAGES = [
     "README.md",
@@ -36,9 +36,7 @@ def commands(page):
 
 def shortened(command):
     command = re.sub(r" --epochs \d+", "", command).replace("--folds 5", "--folds 2 --size 32")
-    command = command.replace(
-        "torchrun ", "torchrun --rdzv_backend c10d --rdzv_endpoint 127.0.0.1:0 --local_addr 127.0.0.1 "
-    )
+    command = command.replace("torchrun ", f"torchrun {' '.join(ON_LOOPBACK)} ")
     trains = re.match("brainbundles train|torchrun", command) or "--folds" in command
     return (
         command

@@ -9,18 +9,20 @@ from typing import Any, NamedTuple
 
 from brainbundles import api
 from brainbundles.catalog import bundle_classes, find_bundle, find_overlay, folder_name, weights_digest
-from brainbundles.data.classes import fitting
+from brainbundles.data.labels import SEQUENCES
+from brainbundles.data.slices import TABLE_SUFFIXES, find_slices
 from brainbundles.data.tree import walk
 from brainbundles.digests import digest, stamps
 from brainbundles.engines.costs import measure_costs
 from brainbundles.errors import BundleError, unknown
 from brainbundles.files import read_json, write_json
+from brainbundles.reports.class_scores import ClassScores
 from brainbundles.reports.league import OUTPUTS, Comparison, scored_cases
 from brainbundles.reports.results_folder import claim_folder
 
 logger = logging.getLogger(__name__)
 RESULT = "result.json"
-_FOR_PREDICTION = ("device", "precision", "runtime", "allow_missing", "t1", "t1c", "t2", "flair")
+_FOR_PREDICTION = ("device", "precision", "runtime", "allow_missing", *SEQUENCES)
 
 
 class Entrant(NamedTuple):
@@ -56,9 +58,7 @@ def _entrants(bundles: Sequence[str | Path], retrain: bool) -> list[Entrant]:
 def _data_version(dataset_dir: Path, folder: Path, settings: dict[str, Any]) -> str:
     """Hash the files below the input, or a table and the slices that it lists, and any split file."""
     files = [file for top, files in walk(dataset_dir, bool) for file in files if folder not in (top, *top.parents)]
-    if dataset_dir.is_file() and dataset_dir.suffix.lower() in (".csv", ".tsv", ".txt"):
-        from brainbundles.data.slices import find_slices
-
+    if dataset_dir.is_file() and dataset_dir.suffix.lower() in TABLE_SUFFIXES:
         files += [file for each in find_slices(dataset_dir) for file in each.files]
     return digest(stamps([*files, *map(Path, filter(None, [settings.get("split_file")]))]))
 
@@ -84,7 +84,6 @@ def compare(
             continue
         logger.info("Scoring %s.", entrant.name)
         given = entrant.known(config, settings)
-        scores: Any
         if folds:
             like = folder / entrants[0].name if results else None
             scores = api.cross_validate(
@@ -94,8 +93,9 @@ def compare(
             scores = api.evaluate(entrant.bundle, dataset_dir, output_dir=own, **given)
         if not (scored := scored_cases(scores.cases)):
             raise BundleError(f"{entrant.name} could score no case. The reasons are above.")
-        for row in scored.values() if hasattr(scores, "classes") else []:
-            row["accuracy"] = float(fitting(row["truth"], scores.classes)[scores.classes.index(row["label"])])  # type: ignore[index]
+        if isinstance(scores, ClassScores):
+            for row, right in zip(scores.scored, scores.classification.right, strict=True):
+                row["accuracy"] = float(right)
         timed = find_bundle(own / "fold_0") if folds else entrant.bundle
         used = {name: value for name, value in given.items() if name in _FOR_PREDICTION or not folds}
         used = entrant.known("inference.json", used)

@@ -10,7 +10,7 @@ from brainbundles.data.phantoms import make_phantom, write_phantoms
 from brainbundles.engines.inferer import ExamInferer
 from brainbundles.transforms import augment
 from brainbundles.transforms.patches import RandPatchd, patch_centres
-from tests.support import SMALL, TINY, dice, flags, run, table, voxels
+from tests.support import ON_LOOPBACK, SMALL, TINY, dice, flags, run, table, voxels
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
@@ -107,16 +107,7 @@ def test_it_learns_exams_and_the_cpu_can_use_the_result(phantoms, changes):
 @needs_cuda
 def test_it_learns_slices_under_torchrun_with_nccl(slice_phantoms, tmp_path):
     words = ["train", "saetcn", slice_phantoms, "--overlay", "multi_gpu_train", "--output_dir", "run"]
-    launcher = [
-        "--nproc_per_node",
-        "gpu",
-        "--rdzv_backend",
-        "c10d",
-        "--rdzv_endpoint",
-        "127.0.0.1:0",
-        "--local_addr",
-        "127.0.0.1",
-    ]
+    launcher = ["--nproc_per_node", "gpu", *ON_LOOPBACK]
     settings = flags(SMALL | {"epochs": 2, "steps_per_epoch": 60})
     result = run(*launcher, "-m", "brainbundles", *words, *settings, module="torch.distributed.run")
     assert result.returncode == 0 and "Training on cuda:0" in result.stderr, result.stderr

@@ -10,7 +10,7 @@ from brainbundles.catalog import shipped
 from brainbundles.data.phantoms import write_phantoms
 from brainbundles.transforms.prepare import LoadExamd
 from brainbundles.transforms.slices import LoadSliced
-from tests.support import SMALL, TINY, flags, run, table, weights
+from tests.support import ON_LOOPBACK, SMALL, TINY, flags, run, table, weights
 
 SHORT = {"epochs": 2, "steps_per_epoch": 3, "batch_size": 4, "val_interval": 1}
 KEEP_WEIGHTS = "['$torch.save(@network.state_dict(), f\"{torch.distributed.get_rank()}.pt\")', '$@test_scores']"
@@ -19,16 +19,7 @@ KEEP_WEIGHTS = "['$torch.save(@network.state_dict(), f\"{torch.distributed.get_r
 def torchrun(name, settings):
     configs = [str(shipped()[name] / "configs" / file) for file in ("train.json", "multi_gpu_train.json")]
     words = ["--config_file", configs, *flags(settings), "--device", "cpu", "--finalize", KEEP_WEIGHTS]
-    launcher = [
-        "--nproc_per_node",
-        2,
-        "--rdzv_backend",
-        "c10d",
-        "--rdzv_endpoint",
-        "127.0.0.1:0",
-        "--local_addr",
-        "127.0.0.1",
-    ]
+    launcher = ["--nproc_per_node", 2, *ON_LOOPBACK]
     result = run(*launcher, "-m", "monai.bundle", "run", *words, module="torch.distributed.run", timeout=300)
     assert result.returncode == 0, result.stderr
     first, second = (torch.load(f"{rank}.pt", weights_only=True) for rank in (0, 1))

@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from brainbundles.data.dicom_files import DicomFile, case_name
@@ -32,7 +33,7 @@ class _Study:
         stacks = [stack for stacks in self.series.values() for stack in stacks]
         return sorted(stacks, key=lambda stack: (stack.tags.number.zfill(12), stack.tags.series, stack.tags.echo))
 
-    @property
+    @cached_property
     def folders(self) -> set[Path]:
         return {frame.file.path.parent for stack in self.stacks for frame in stack.frames}
 

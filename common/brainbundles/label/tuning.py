@@ -8,7 +8,7 @@ from typing import Any
 from monailabel.interfaces.tasks.train import TrainTask
 
 from brainbundles import api
-from brainbundles.catalog import METADATA
+from brainbundles.catalog import METADATA, RUN_BUNDLE
 from brainbundles.data.tables import read_table
 from brainbundles.engines.run_folder import CONFIG
 from brainbundles.errors import BundleError
@@ -45,7 +45,7 @@ class Tuner(TrainTask):
         return sorted(self.workspace.runs.glob("tuned_[0-9][0-9][0-9]"), reverse=True)
 
     def finished(self) -> list[Path]:
-        return [run for run in self.runs() if (run / DONE).exists() and (run / "bundle" / METADATA).exists()]
+        return [run for run in self.runs() if (run / DONE).exists() and (run / RUN_BUNDLE / METADATA).exists()]
 
     def stats(self) -> dict[str, Any]:
         """Describe the newest run in the words of Slicer's progress bar."""

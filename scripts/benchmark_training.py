@@ -1,6 +1,6 @@
 """Count training samples per second, beside a stock MONAI workflow with the same network, patches and augmentations.
 
-    python scripts/benchmark_training.py EXAMS [--bundles sasnet,sasnet_2d] [--steps 12] [--workers N ...]
+    python scripts/benchmark_training.py EXAMS [--bundles A,B] [--seconds 15] [--repeats 3] [--workers N ...]
 
 The stock workflow is MONAI's `DataLoader` and `SupervisedTrainer` with `amp` and Adam, as in its own BraTS bundle.
 Other flags override ids of train.json on both sides.
@@ -9,6 +9,7 @@ Other flags override ids of train.json on both sides.
 from __future__ import annotations
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,14 +25,16 @@ from monai.engines import SupervisedTrainer
 
 from brainbundles.workflows import open_workflow
 
+STEPS = 100_000
 
-def rate(side: str, bundle: str, steps: int, settings: dict[str, Any]) -> float:
-    """Time the last two thirds of one epoch."""
+
+def rate(side: str, bundle: str, seconds: float, settings: dict[str, Any]) -> float:
+    """Train for `seconds` after the first step, and time the last two thirds of the steps."""
     with tempfile.TemporaryDirectory() as scratch:
         short = {
             "output_dir": scratch,
             "epochs": 1,
-            "steps_per_epoch": steps,
+            "steps_per_epoch": STEPS,
             "frozen_norms": 0.0,
             "train#handlers": [],
         }
@@ -44,29 +47,45 @@ def rate(side: str, bundle: str, steps: int, settings: dict[str, Any]) -> float:
         else:
             network = get("network").to(device)
             loader = DataLoader(
-                get("train#dataset"), batch_size=batch, num_workers=get("workers"), sampler=range(steps * batch)
+                get("train#dataset"), batch_size=batch, num_workers=get("workers"), sampler=range(STEPS * batch)
             )
             optimizer = torch.optim.Adam(network.parameters(), 1e-4)
             trainer = SupervisedTrainer(device, 1, loader, network, optimizer, get("loss"), amp=device.type == "cuda")
         times: list[float] = []
-        trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: times.append(time.perf_counter()))
+
+        @trainer.on(Events.ITERATION_COMPLETED)
+        def note_time() -> None:
+            times.append(time.perf_counter())
+            if times[-1] - times[0] > seconds and len(times) > 2:
+                trainer.terminate()
+
         trainer.run()
         get("run_folder").close()
-    return (len(timed := times[steps // 3 :]) - 1) * batch / (timed[-1] - timed[0])
+    return (len(timed := times[len(times) // 3 :]) - 1) * batch / (timed[-1] - timed[0])
 
 
-def main(exams: str, bundles: Sequence[str] = ("sasnet", "sasnet_2d"), steps: int = 12, **settings: Any) -> None:
-    """Each side gets a new process, since ours changes how memory is allocated."""
-    print("| Bundle | Stock, samples a second | Ours |\n|---|---|---|")
+def main(
+    exams: str,
+    bundles: Sequence[str] = ("sasnet", "sasnet_2d"),
+    seconds: float = 15,
+    repeats: int = 3,
+    **settings: Any,
+) -> None:
+    """The sides take turns, each in a new process, since ours changes how memory is allocated."""
+    print("| Bundle | Stock, samples a second | Ours | Ratio in each turn |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as cache:
+
+        def turn(side: str, bundle: str) -> float:
+            own = settings | {"augment_on_device": False} if side == "stock" else settings
+            task = json.dumps([side, bundle, seconds, {"dataset_dir": exams, "cache_dir": cache} | own])
+            output = subprocess.check_output([sys.executable, __file__, "--child", task], text=True)
+            return float(output.splitlines()[-1])
+
         for bundle in [bundles] if isinstance(bundles, str) else bundles:
-            rates = []
-            for side in ("stock", "ours"):
-                own = settings | {"augment_on_device": False} if side == "stock" else settings
-                task = json.dumps([side, bundle, steps, own | {"dataset_dir": exams, "cache_dir": cache}])
-                output = subprocess.check_output([sys.executable, __file__, "--child", task], text=True)
-                rates.append(float(output.splitlines()[-1]))
-            print(f"| `{bundle}` | {rates[0]:.1f} | {rates[1]:.1f} ({rates[1] / rates[0]:.1f}x) |", flush=True)
+            turns = [(turn("stock", bundle), turn("ours", bundle)) for _ in range(repeats)]
+            stock, ours = map(statistics.median, zip(*turns, strict=True))
+            ratios = ", ".join(f"{second / first:.1f}" for first, second in turns)
+            print(f"| `{bundle}` | {stock:.1f} | {ours:.1f} ({ours / stock:.1f}x) | {ratios} |", flush=True)
 
 
 if __name__ == "__main__":

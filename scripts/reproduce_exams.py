@@ -3,6 +3,7 @@
     python scripts/reproduce_exams.py train BRATS RUNS      train both bundles; run it again to carry on after a stop
     python scripts/reproduce_exams.py ship RUNS BUNDLE...   copy those weights into bundles/
     python scripts/reproduce_exams.py score BRATS           score the shipped weights, and rewrite the cards' results
+    python scripts/reproduce_exams.py paper BRATS RUNS      train and score sasnet_2d on the paper's kind of split
 
 BRATS holds the exams that docs/brats-split.csv names.
 """
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import fire
-from publishing import DOCS, publish, ship
+from publishing import DOCS, publish, record, ship
 from templates.exams import RECIPES
 from write_results import PAPER_DICE
 
@@ -23,13 +24,14 @@ from brainbundles.api import train_or_resume
 from brainbundles.data.exams import Exam
 from brainbundles.data.labels import CLASSES, REGIONS
 from brainbundles.data.layouts import find_exams
-from brainbundles.data.splits import declared_split
+from brainbundles.data.splits import complete_split, declared_split, write_split
 from brainbundles.reports.scores import Scores
 
 SPLIT = DOCS / "brats-split.csv"
 # Weights inflated from 2D have more to learn than weights that are fine-tuned.
 INFLATED_LEARNING_RATE = 0.003
 PAPER_PIXEL_ACCURACY = 0.9923
+PAPERS_WAY = {"slice_axes": [0], "val_fraction": 0.0, "epochs": 16}
 
 
 def train(brats: str, runs: str) -> None:
@@ -93,5 +95,16 @@ def score(brats: str) -> None:
         publish(name, text, {"split": "test", "patients": dice.patients, **figures}, **classes)
 
 
+def paper(brats: str, runs: str) -> None:
+    """Our test patients take no part, so this split is drawn from the others."""
+    rows = declared_split([exam.case for exam in find_exams(brats)], SPLIT)
+    cases = Path(runs, "papers-way.csv")
+    others = {case: row._replace(split=None) for case, row in rows.items() if row.split != "test"}
+    write_split(cases, complete_split(others, val_fraction=0.0, test_fraction=0.2, seed=0))
+    scores: Any = train_or_resume("sasnet_2d", brats, Path(runs, "papers_way"), split_file=cases, **PAPERS_WAY).test
+    classes = {each: f"{scores.summary[f'dice_{each}']:.3f}" for each in CLASSES[1:]}
+    record("papers_way", "sasnet_2d", {"patients": scores.summary["dice_mean"].patients, **classes})
+
+
 if __name__ == "__main__":
-    fire.Fire({"train": train, "ship": ship, "score": score})
+    fire.Fire({"train": train, "ship": ship, "score": score, "paper": paper})

@@ -185,7 +185,7 @@ def train(recipe: Recipe) -> Config:
             "dataset": ours(
                 "engines.sampling.PatchDataset",
                 data="$@exams.train",
-                transform=[load, "@patches", "@augmentation", regions],
+                transform=[load | {"next_step": "@patches"}, "@patches", "@augmentation", regions],
                 **refs("seed"),
             ),
             **common.training_steps("TrainingLog", "PatchTrainer"),

@@ -8,6 +8,7 @@ from torch.nn import functional
 from brainbundles.engines.hardware import channels_last, weights_channels_last
 from brainbundles.networks.blocks import SAEBlock, SameConv, SFDBlock
 from brainbundles.networks.fusion import fuse
+from brainbundles.networks.joining import joined
 from brainbundles.networks.sasnet import SASNet
 from tests.support import with_random_norms
 
@@ -69,3 +70,37 @@ def test_bfloat16_weight_gradients_match_float32_on_small_inputs(side, kernel):
         output = reduced(channels_last(x))
     output.backward(upstream.bfloat16())
     assert (reduced.conv.weight.grad - exact.conv.weight.grad).norm() < 0.02 * exact.conv.weight.grad.norm()
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_joined_form_gives_the_networks_logits_gradients_and_statistics(dims, frozen):
+    plain = weights_channels_last(with_random_norms(SASNet(dims, widths=[8, 12, 16], stride=2)).double().train())
+    for module in plain.modules():
+        if frozen and isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
+            module.eval()
+    fast, x = copy.deepcopy(plain), channels_last(torch.randn(3, 4, *[16, 8, 24][:dims]).double())
+    with joined(fast):
+        logits = fast(x)
+    expected = plain(x)
+    torch.testing.assert_close(logits, expected)
+    for output in (logits, expected):
+        output.sin().sum().backward()
+    gradients = [{name: weight.grad for name, weight in network.named_parameters()} for network in (fast, plain)]
+    torch.testing.assert_close(*gradients)
+    torch.testing.assert_close(fast.state_dict(), plain.state_dict())
+    assert not any("forward" in vars(module) for module in fast.modules())
+
+
+@pytest.mark.parametrize("side", [2, 4, 8])
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_joined_forms_bfloat16_gradients_stay_near_float32(side, frozen):
+    exact = with_random_norms(SAEBlock(3, 32, 64)).train(not frozen)
+    reduced, x = weights_channels_last(copy.deepcopy(exact)), torch.randn(4, 32, side, side, side)
+    upstream = torch.randn(4, 64, side, side, side)
+    exact(x).backward(upstream)
+    with torch.autocast("cpu", torch.bfloat16), joined(reduced):
+        output = reduced(channels_last(x))
+    output.backward(upstream.bfloat16())
+    for ours, theirs in zip(reduced.parameters(), exact.parameters(), strict=True):
+        assert ours.ndim == 1 or (ours.grad - theirs.grad).norm() < 0.2 * theirs.grad.norm()

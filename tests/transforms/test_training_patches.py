@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from brainbundles.data.phantoms import make_phantom
+from brainbundles.engines.training_set import OPEN_EXAMS, LoadPreparedd
 from brainbundles.transforms import augment
 from brainbundles.transforms.patches import RandPatchd, patch_centres
 from brainbundles.transforms.targets import LabelsToRegionsd
@@ -74,3 +75,28 @@ def test_unenhancing_darkens_the_rim_and_keeps_the_core():
     rim = before["label"][0] == 3
     assert before["image"][1][rim].mean() > 1 > 0 > after["image"][1][rim].mean()
     assert torch.equal(after["label"], torch.where(rim, 1, before["label"]))
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_warped_slice_is_turned_and_zoomed_within_its_plane(axis):
+    image = np.indices((60, 60, 60)).astype(np.float32)
+    exam = {"case": "p", "image": image, "label": np.ones_like(image[:1], np.uint8), "centres": {1: [np.full(3, 30)]}}
+    cut = RandPatchd([8, 12], axes=[axis], flip_prob=0, warp_prob=1).set_random_state(axis)
+    for _ in range(10):
+        places = cut(exam)["image"]
+        steps = torch.stack([places.diff(dim=side).mean((1, 2)) for side in (1, 2)])
+        zoom = steps[0].norm()
+        torch.testing.assert_close(steps @ steps.T, torch.eye(2) * zoom**2, atol=1e-3, rtol=0)
+        assert places[axis].std() < 1e-4 and 1 / 1.35 <= zoom <= 1.35
+        assert (steps[:, np.delete(range(3), axis)].diagonal() / zoom > np.cos(np.radians(25))).all()
+
+
+@pytest.mark.parametrize("next_step", [RandPatchd([8, 8, 8]), None])
+def test_exams_stay_open_up_to_a_limit_and_only_for_a_step_that_leaves_them_alone(tmp_path, next_step):
+    load, exams = LoadPreparedd(next_step), []
+    for number in range(OPEN_EXAMS + 1):
+        np.save(path := tmp_path / f"{number}.npy", [number])
+        exams.append({"image": path, "label": path})
+    first, second = ([load(exam)["image"] for exam in exams] for _ in range(2))
+    assert [int(array[0]) for array in second] == list(range(len(exams)))
+    assert sum(a is b for a, b in zip(first, second, strict=True)) == (OPEN_EXAMS if next_step else 0)

@@ -23,6 +23,7 @@ from brainbundles.engines.loading import Item
 from brainbundles.engines.sampling import PatchLoader
 from brainbundles.errors import BundleError
 from brainbundles.networks.classifier import SliceNetwork
+from brainbundles.networks.joining import joined
 
 
 def trapezoid_schedule(
@@ -98,7 +99,8 @@ class PatchTrainer(SupervisedTrainer):
             for module in self.network.modules():
                 if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
                     module.eval()
-        logits, side_loss = self._forward(images, batchdata)
+        with joined(self.network):
+            logits, side_loss = self._forward(images, batchdata)
         self.state.output = {"image": images, "label": targets, "pred": logits.detach()}
         self.fire_event(IterationEvents.FORWARD_COMPLETED)
         loss = self.loss_function(logits.contiguous().float(), targets).mean() + side_loss

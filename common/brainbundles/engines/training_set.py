@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -23,10 +24,13 @@ from brainbundles.engines.unseen import labelled_exams, visits
 from brainbundles.errors import BundleError
 from brainbundles.progress import progress_bar
 from brainbundles.threads import ahead
+from brainbundles.transforms.patches import RandPatchd
 
 logger = logging.getLogger(__name__)
 PHANTOMS = 10
 READERS = 4
+# Each takes two of the 256 open files that macOS allows.
+OPEN_EXAMS = 64
 
 
 class TrainingSet:
@@ -113,7 +117,19 @@ def _seen_to_train(split: dict[str, Assignment], items: dict[str, Item], seen: S
 
 
 class LoadPreparedd(Transform):
-    """Open the `image` and `label` that a `TrainingSet` stored, without reading them yet."""
+    """Open the `image` and `label` that a `TrainingSet` stored, without reading them yet.
+
+    Opening costs more than cutting a slice, so the first exams stay open if `next_step` is known to leave them as they
+    are. On Windows they do not, since an open file could not be deleted when the run ends.
+    """
+
+    def __init__(self, next_step: object = None) -> None:
+        self.room = OPEN_EXAMS if type(next_step) is RandPatchd and os.name == "posix" else 0
+        self.open: dict[Path, Item] = {}
 
     def __call__(self, data: Item) -> Item:
-        return data | {key: np.load(data[key], mmap_mode="c") for key in ("image", "label")}
+        if (arrays := self.open.get(data["image"])) is None:
+            arrays = {key: np.asarray(np.load(data[key], mmap_mode="c")) for key in ("image", "label")}
+            if len(self.open) < self.room:
+                self.open[data["image"]] = arrays
+        return data | arrays

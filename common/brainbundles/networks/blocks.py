@@ -24,26 +24,30 @@ class MaxPool(nn.Module):
             return self.pool(x)
 
 
-class SameConv(nn.Module):
-    """A bias-free convolution that keeps the input's size.
+def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Convolve in 2D or 3D, and keep the input's size.
 
     An input smaller than the kernel is padded first, since there the CPU's bfloat16 kernel returns a wrong
     weight gradient when it pads by itself.
     """
+    padding = weight.shape[2] // 2
+    if min(x.shape[2:]) < weight.shape[2]:
+        x, padding = functional.pad(x, [padding] * (2 * x.dim() - 4)), 0
+    if x.dim() == 5:
+        return functional.conv3d(x, weight, bias, padding=padding)
+    return functional.conv2d(x, weight, bias, padding=padding)
+
+
+class SameConv(nn.Module):
+    """A bias-free convolution that keeps the input's size."""
 
     def __init__(self, spatial_dims: int, channels: int, kernel_size: int, out_channels: int | None = None) -> None:
         super().__init__()
-        self.kernel_size = kernel_size
         conv = Conv[Conv.CONV, spatial_dims]
         self.conv = conv(channels, out_channels or channels, kernel_size, padding=kernel_size // 2, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.training and min(x.shape[2:]) < self.kernel_size:
-            x = functional.pad(x, [self.kernel_size // 2] * (2 * x.dim() - 4))
-            if x.dim() == 5:
-                return functional.conv3d(x, self.conv.weight)
-            return functional.conv2d(x, self.conv.weight)
-        return self.conv(x)
+        return convolve(x, self.conv.weight) if self.training else self.conv(x)
 
 
 class SAEBlock(nn.Module):

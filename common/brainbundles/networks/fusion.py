@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -32,37 +32,53 @@ def _conv(weight: Tensor, bias: Tensor | None = None) -> nn.Module:
     return conv
 
 
+class Folded(NamedTuple):
+    """An SAE block's last convolutions, with the stored statistics of its two outer batch norms folded in.
+
+    Branch 1 and the projection are both linear in the input, so `linear` gives their sum.
+    """
+
+    linear: Tensor
+    bias: Tensor
+    conv3: Tensor
+    conv5: Tensor
+    conv_pool: Tensor
+
+    @classmethod
+    def of(cls, block: Any) -> Folded:
+        (scale, shift), (skip_scale, skip_shift) = _affine(block.norm), _affine(block.skip[1])
+        last = block.branch1, block.branch3[3].conv, block.branch5[3].conv, block.branch_pool[1]
+        first, *others = (_scaled(conv.weight, part) for conv, part in zip(last, scale.chunk(4), strict=True))
+        skip = _scaled(block.skip[0].weight, skip_scale)
+        return cls(torch.cat([skip[: len(first)] + first, skip[len(first) :]]), shift + skip_shift, *others)
+
+
+def add_branches(linear: Tensor, branches: list[Tensor], width: int) -> Tensor:
+    """Finish a folded block, given the outputs of its four convolutions and the width of a branch."""
+    room_for_branch1 = [0, 0] * (linear.dim() - 2) + [width, 0]
+    return (linear + functional.pad(torch.cat(branches, dim=1), room_for_branch1)).relu()
+
+
 class FusedSAEBlock(nn.Module):
     """An SAE block with its outer batch norms folded into the convolutions, and its 1x1 convolutions merged.
 
-    Branch 1 and the projection are both linear in the input, so one convolution gives their sum. Another feeds
-    branches 3 and 5. The norms inside those two follow a ReLU and precede zero padding, so they stay as a scale and
-    a shift, which runtimes apply within the convolution.
+    One convolution feeds branches 3 and 5. The norms inside those two follow a ReLU and precede zero padding, so they
+    stay as a scale and a shift, which runtimes apply within the convolution.
     """
 
     def __init__(self, block: Any) -> None:
         super().__init__()
-        scale, shift = _affine(block.norm)
-        skip_scale, skip_shift = _affine(block.skip[1])
-        scale1, scale3, scale5, scale_pool = scale.chunk(4)
-        linear = _scaled(block.skip[0].weight, skip_scale)
-        linear[: len(scale1)] += _scaled(block.branch1.weight, scale1)
-        self.linear = _conv(linear, shift + skip_shift)
-        self.room_for_branch1 = [0, 0] * (linear.ndim - 2) + [len(scale1), 0]
-
-        branches = (block.branch3, block.branch5)
+        folded, branches = Folded.of(block), (block.branch3, block.branch5)
+        self.linear, self.pool = _conv(folded.linear, folded.bias), block.branch_pool[0]
+        self.conv3, self.conv5, self.conv_pool = map(_conv, (folded.conv3, folded.conv5, folded.conv_pool))
         self.reduce = _conv(torch.cat([b[0].weight for b in branches]), torch.cat([b[0].bias for b in branches]))
-        inner = torch.cat([torch.stack(_affine(b[2])) for b in branches], dim=1)
-        self.inner_scale, self.inner_shift = (nn.Parameter(row.view(1, -1, *[1] * (linear.ndim - 2))) for row in inner)
-        self.conv3 = _conv(_scaled(block.branch3[3].conv.weight, scale3))
-        self.conv5 = _conv(_scaled(block.branch5[3].conv.weight, scale5))
-        self.pool = block.branch_pool[0]
-        self.conv_pool = _conv(_scaled(block.branch_pool[1].weight, scale_pool))
+        inner, sides = torch.cat([torch.stack(_affine(b[2])) for b in branches], dim=1), [1] * (folded.linear.ndim - 2)
+        self.inner_scale, self.inner_shift = (nn.Parameter(row.view(1, -1, *sides)) for row in inner)
+        self.width = len(folded.conv3)
 
     def forward(self, x: Tensor) -> Tensor:
         x3, x5 = (self.reduce(x).relu() * self.inner_scale + self.inner_shift).chunk(2, dim=1)
-        branches = torch.cat([self.conv3(x3), self.conv5(x5), self.conv_pool(self.pool(x))], dim=1)
-        return (self.linear(x) + functional.pad(branches, self.room_for_branch1)).relu()
+        return add_branches(self.linear(x), [self.conv3(x3), self.conv5(x5), self.conv_pool(self.pool(x))], self.width)
 
 
 @torch.no_grad()

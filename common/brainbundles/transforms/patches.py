@@ -102,20 +102,15 @@ class RandPatchd(Randomizable, Transform):
         matrix = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * self.zoom ** self.R.uniform(-1, 1)
         margin = np.ceil((np.abs(matrix) @ (size - 1) - (size - 1)) / 2 - 1e-6).astype(int)
         source = size + 2 * margin
-        steps = [
-            torch.outer(torch.arange(n) - (n - 1) / 2, torch.tensor((2 * column / source)[::-1].tolist())).to(
-                self.device
-            )
-            for n, column in zip(size.tolist(), matrix.T, strict=True)
-        ]
-        grid = (steps[0][:, None, None] + steps[1][:, None] + steps[2])[None]
-        image, label = (
-            functional.grid_sample(
-                _cut(data[key], start - margin, source, torch.float32, self.device)[None],
-                grid,
-                mode,
-                align_corners=False,
-            )[0]
-            for key, mode in (("image", "bilinear"), ("label", "nearest"))
-        )
-        return image, label.to(torch.uint8)
+        axes = np.flatnonzero(source > 1)  # a slice is sampled in two dimensions, which is faster
+        columns = torch.tensor((2 * matrix / source[:, None])[np.ix_(axes[::-1], axes)].T, dtype=torch.float32)
+        grid = torch.zeros(len(axes), device=self.device)
+        for length, column in zip(size[axes].tolist(), columns, strict=True):
+            steps = torch.outer(torch.arange(length) - (length - 1) / 2, column).to(self.device)
+            grid = grid[..., None, :] + steps
+
+        def sample(key: str, mode: str) -> Tensor:
+            box = _cut(data[key], start - margin, source, torch.float32, self.device)
+            return functional.grid_sample(box.view(1, -1, *source[axes]), grid[None], mode, align_corners=False)[0]
+
+        return sample("image", "bilinear"), sample("label", "nearest").to(torch.uint8)

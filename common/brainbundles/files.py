@@ -11,7 +11,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from brainbundles.errors import BundleError
 
@@ -29,14 +29,15 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
-def write_bytes(path: Path, content: bytes, *, sync: bool = False) -> None:
-    """Replace `path` atomically. With `sync`, the content also survives a power cut."""
+@contextlib.contextmanager
+def replacing(path: Path, *, sync: bool = False) -> Iterator[BinaryIO]:
+    """Open a file that replaces `path` once it is whole. With `sync`, the content also survives a power cut."""
     partial = path.with_name(f".{secrets.token_hex(4)}.part")
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             with partial.open("wb") as file:
-                file.write(content)
+                yield file
                 if sync:
                     file.flush()
                     os.fsync(file.fileno())
@@ -44,6 +45,11 @@ def write_bytes(path: Path, content: bytes, *, sync: bool = False) -> None:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def write_bytes(path: Path, content: bytes, *, sync: bool = False) -> None:
+    with replacing(path, sync=sync) as file:
+        file.write(content)
 
 
 def new_folder(parent: Path, prefix: str = "") -> Path:

@@ -8,6 +8,7 @@ import torch
 import brainbundles
 from brainbundles.catalog import shipped
 from brainbundles.data.phantoms import write_phantoms
+from brainbundles.files import replacing, write_bytes
 from brainbundles.transforms.prepare import LoadExamd
 from brainbundles.transforms.slices import LoadSliced
 from tests.support import ON_LOOPBACK, SMALL, TINY, flags, run, table, weights
@@ -106,3 +107,11 @@ def test_slices_are_too(slice_phantoms, tmp_path, reads):
     assert train(size=48)[1] == 120
     shutil.copy("in/glioma/phantom_000.png", "in/glioma/phantom_001.png")
     assert train()[1] == 120
+
+
+def test_a_write_that_is_interrupted_leaves_the_old_file_and_no_other(tmp_path):
+    write_bytes(path := tmp_path / "cache" / "pixels", b"old")
+    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [b"old"]

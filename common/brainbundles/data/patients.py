@@ -70,6 +70,13 @@ class Fingerprint:
         }
         return cls(sequences, hashlib.sha256(name.encode()).hexdigest() if name else None)
 
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Fingerprint:
+        return cls({key: bytes.fromhex(row[key]) for key in SEQUENCES if key in row}, row["name"])
+
+    def row(self) -> dict[str, Any]:
+        return {"name": self.name} | {key: bits.hex() for key, bits in self.sequences.items()}
+
     def matches(self, other: Fingerprint) -> bool:
         if self.name and self.name == other.name:
             return True
@@ -118,22 +125,10 @@ class SeenPatients:
         return next((role for role in ("train", "val") if any(map(fingerprint.matches, getattr(self, role)))), None)
 
     def write(self, path: Path) -> None:
-        def entries(fingerprints: Iterable[Fingerprint]) -> list[dict[str, Any]]:
-            rows = [
-                {"name": each.name} | {key: bits.hex() for key, bits in each.sequences.items()} for each in fingerprints
-            ]
-            return sorted(rows, key=str)
-
-        write_json(path, {"format": FORMAT, "train": entries(self.train), "val": entries(self.val)})
+        train, val = (sorted(map(Fingerprint.row, side), key=str) for side in (self.train, self.val))
+        write_json(path, {"format": FORMAT, "train": train, "val": val})
 
     @classmethod
     def read(cls, path: Path) -> SeenPatients:
         content = read_fingerprints(path, FORMAT)
-        train, val = (
-            tuple(
-                Fingerprint({key: bytes.fromhex(row[key]) for key in SEQUENCES if key in row}, row["name"])
-                for row in content[role]
-            )
-            for role in ("train", "val")
-        )
-        return cls(train, val)
+        return cls(*(tuple(map(Fingerprint.from_row, content[role])) for role in ("train", "val")))

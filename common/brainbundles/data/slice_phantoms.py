@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from PIL import Image
 from scipy import ndimage
 
 from brainbundles.data.classes import HEALTHY, TUMOURS
-from brainbundles.files import write_bytes
+from brainbundles.files import replacing
 
 
 def make_slice(label: str, seed: int, size: int = 128) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
@@ -38,5 +37,5 @@ def write_slice_phantoms(folder: Path, count: int, *, size: int = 128, seed: int
         for number in range(seed, seed + count):
             pixels, mask = make_slice(label, 4 * number + kind, size)
             for ending, array in [("", pixels), *([("_mask", mask)] if mask.any() else [])]:
-                Image.fromarray(array).save(content := io.BytesIO(), "PNG")
-                write_bytes(folder / label / f"phantom_{number:03d}{ending}.png", content.getvalue())
+                with replacing(folder / label / f"phantom_{number:03d}{ending}.png") as file:
+                    Image.fromarray(array).save(file, "PNG")

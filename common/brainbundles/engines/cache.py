@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import io
 import logging
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from brainbundles.digests import code_digest, digest, stamps
 from brainbundles.engines.loading import ExamDataset, Item
 from brainbundles.engines.run_folder import RunFolder
 from brainbundles.errors import BundleError
-from brainbundles.files import read_json, write_bytes, write_json, writing
+from brainbundles.files import read_json, replacing, write_bytes, write_json
 from brainbundles.progress import progress_bar
 from brainbundles.settings import with_references
 from brainbundles.threads import on_all_cores
@@ -53,7 +52,7 @@ class Cache:
 
 
 def _save(path: Path, array: Any) -> None:
-    np.save(content := io.BytesIO(), array)
+    np.save(content := io.BytesIO(), array)  # given a file, NumPy would not say that the disk is full
     write_bytes(path, content.getvalue())
 
 
@@ -73,9 +72,8 @@ class ExamCache(Cache):
             _save(files["label"], label)
             centres = [np.insert(voxels, 0, value, axis=1) for value, voxels in patch_centres(image, label).items()]
             _save(entry / "centres.npy", np.concatenate(centres))
-            fingerprint = Fingerprint.of(image, exam.case)
-            bits = {sequence: bits.hex() for sequence, bits in fingerprint.sequences.items()}
-            write_json(entry / "exam.json", {"bits": bits, "name": fingerprint.name, "warning": item.get("unfamiliar")})
+            notes = Fingerprint.of(image, exam.case).row() | {"warning": item.get("unfamiliar")}
+            write_json(entry / "exam.json", notes)
         stored, rows = read_json(entry / "exam.json"), np.load(entry / "centres.npy")
         if stored["warning"]:
             logger.warning("%s", stored["warning"])
@@ -83,9 +81,7 @@ class ExamCache(Cache):
             "exam": exam,
             "case": exam.case,
             "centres": {value: rows[rows[:, 0] == value, 1:] for value in np.unique(rows[:, 0]).tolist()},
-            "fingerprint": Fingerprint(
-                {name: bytes.fromhex(bits) for name, bits in stored["bits"].items()}, stored["name"]
-            ),
+            "fingerprint": Fingerprint.from_row(stored),
         }
 
 
@@ -94,24 +90,21 @@ class SliceCache(Cache):
 
     def _fill(self, entry: Path, slices: Sequence[Slice]) -> None:
         dataset = ExamDataset([{"slice": each, "with_truth": True, "with_mask": True} for each in slices], self.step)
-        rows, prints, errors, shape, partial = [], [], [], (), entry / f".{secrets.token_hex(4)}.part"
-        with writing(partial):
-            entry.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
-                prepared = on_all_cores(dataset.__getitem__, range(len(slices)))
-                for index, item in enumerate(progress_bar("Checking", len(slices), prepared, unit="slice")):
-                    if "error" in item:
-                        errors.append(str(item["error"]))
-                        continue
-                    image, identity = np.asarray(item["image"]), item["identity"]
-                    layers = np.concatenate([image, item.get("mask", np.zeros_like(image[:1]))], dtype=np.float16)
-                    file.write(layers.tobytes())
-                    shape = layers.shape
-                    prints.append(identity.signature)
-                    rows.append(
-                        [index, identity.digest.hex(), "mask" in item, identity.slice.label, identity.slice.patient]
-                    )
-            partial.replace(entry / "pixels")
+        rows, prints, errors, shape = [], [], [], ()
+        with replacing(entry / "pixels") as file:
+            prepared = on_all_cores(dataset.__getitem__, range(len(slices)))
+            for index, item in enumerate(progress_bar("Checking", len(slices), prepared, unit="slice")):
+                if "error" in item:
+                    errors.append(str(item["error"]))
+                    continue
+                image, identity = np.asarray(item["image"]), item["identity"]
+                layers = np.concatenate([image, item.get("mask", np.zeros_like(image[:1]))], dtype=np.float16)
+                file.write(layers.tobytes())
+                shape = layers.shape
+                prints.append(identity.signature)
+                rows.append(
+                    [index, identity.digest.hex(), "mask" in item, identity.slice.label, identity.slice.patient]
+                )
         _save(entry / "signatures.npy", np.array(prints))
         write_json(entry / "slices.json", {"shape": shape, "rows": rows, "errors": errors})
 

@@ -11,7 +11,7 @@ from monailabel.interfaces.datastore import Datastore
 
 from brainbundles.data.volumes import write_volume
 from brainbundles.errors import BundleError
-from brainbundles.label.workspace import Workspace
+from brainbundles.label.workspace import Workspace, version_number
 
 FINAL = "final"
 
@@ -54,7 +54,8 @@ class Store(Datastore):
 
     def _labels(self, case: str) -> dict[str, Path]:
         versions = self.workspace.versions(case)
-        return {str(int(path.name[4:8])): path for path in versions} | dict(zip([FINAL], versions[::-1], strict=False))
+        numbered = {str(version_number(path)): path for path in versions}
+        return numbered | dict(zip([FINAL], versions[::-1], strict=False))
 
     def get_labels_by_image_id(self, image_id: str) -> dict[str, str]:
         return dict.fromkeys(self._labels(image_id), image_id)

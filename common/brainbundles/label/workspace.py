@@ -43,6 +43,10 @@ def _chosen(exam: Exam, choices: Mapping[str, object]) -> Exam:
         return replace(exam, problems=list(error.args))
 
 
+def version_number(label: Path) -> int:
+    return int(label.name.removeprefix("seg-").removesuffix(".nii.gz"))
+
+
 class Workspace:
     """`studies` is only ever read. A request reaches a file through its case's name, never through a path."""
 
@@ -85,7 +89,7 @@ class Workspace:
 
     def save(self, case: str, label: Path, segments: Sequence[Mapping[str, Any]] | None) -> None:
         mask, earlier = read_label(label, segments, self.view(case)[1]), self.versions(case)
-        number = int(earlier[-1].name[4:8]) + 1 if earlier else 1
+        number = version_number(earlier[-1]) + 1 if earlier else 1
         write_mask(self.labels / case / f"seg-{number:04d}.nii.gz", mask)
         self.labelled.add(case)
 

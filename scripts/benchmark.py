@@ -8,11 +8,14 @@ float32 on the exams, which then need masks. `--brief` times the default alone.
 
 from __future__ import annotations
 
+import os
+import platform
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+from unittest.mock import patch
 
 import fire
 from timing import linked_exams, time_python
@@ -24,6 +27,8 @@ from brainbundles.data.labels import SEQUENCES
 from brainbundles.data.layouts import find_exams
 from brainbundles.files import write_json
 
+# Keeps oneDNN, in PyTorch and in OpenVINO, and PyTorch's own kernels to the instructions of a CPU without AVX-512.
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 Pipeline = Callable[[Sequence[Exam], Path], list[object]]
 
 
@@ -77,6 +82,18 @@ def measure(pipeline: Pipeline, exams: Sequence[Exam], repeats: int) -> Timing:
     return Timing(first, (median(seconds) - first) / (len(exams) - 1), max(peaks))
 
 
+def beside_stock(
+    title: str, rows: Mapping[str, tuple[Pipeline, int]], exams: Sequence[Exam], stock_cases: int, repeats: int
+) -> None:
+    baseline = measure(stock, exams[:stock_cases], repeats)
+    print("| {} | {:.1f} s | {:.2f} s | {:.2f} GB |".format(title, *baseline), flush=True)
+    for name, (pipeline, count) in rows.items():
+        run(pipeline, exams[:1])  # compiles the model into the cache
+        timing = measure(pipeline, exams[:count], repeats)
+        cells = zip(timing, baseline, ("{:.1f} s", "{:.2f} s", "{:.2f} GB"), strict=True)
+        print(f"| {name} |", *(f"{form.format(own)} ({base / own:.1f}x) |" for own, base, form in cells), flush=True)
+
+
 def main(
     exams: str, cases: int = 16, stock_cases: int = 4, repeats: int = 3, dice: bool = False, brief: bool = False
 ) -> None:
@@ -90,14 +107,13 @@ def main(
         "sasnet, PyTorch runtime": (ours("--runtime", "torch"), stock_cases),
         "sasnet_2d": (ours("--bundle", "sasnet_2d"), stock_cases),
     }
-    baseline = measure(stock, chosen[:stock_cases], repeats)
     print("| Pipeline | One case, new process | Each further case | Peak memory |\n|---|---|---|---|")
-    print("| stock | {:.1f} s | {:.2f} s | {:.2f} GB |".format(*baseline), flush=True)
-    for name, (pipeline, count) in list(rows.items())[: 1 if brief else None]:
-        run(pipeline, chosen[:1])  # compiles the model into the cache
-        timing = measure(pipeline, chosen[:count], repeats)
-        cells = zip(timing, baseline, ("{:.1f} s", "{:.2f} s", "{:.2f} GB"), strict=True)
-        print(f"| {name} |", *(f"{form.format(own)} ({base / own:.1f}x) |" for own, base, form in cells), flush=True)
+    beside_stock("stock", dict(list(rows.items())[: 1 if brief else None]), chosen, stock_cases, repeats)
+    if not brief and platform.machine() == "x86_64":
+        with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, AVX2, XDG_CACHE_HOME=cache):
+            beside_stock(
+                "stock, AVX2 only", {"sasnet, AVX2 only": rows["sasnet, float32"]}, chosen, stock_cases, repeats
+            )
     for name, settings in {"fast path": {}, "plain float32": {"runtime": "plain", "precision": "float32"}}.items():
         if dice:
             with tempfile.TemporaryDirectory() as scratch:

@@ -36,16 +36,23 @@ _SLICES = {"epochs": 1, "size": 80, "mirror": False, "locate": False}
 BUDGETS: dict[str, dict[str, Any]] = {
     "exam baselines": {
         "epochs": 1,
-        "steps_per_epoch": 250,
-        "patch_size": [48] * 3,
-        "batch_size": 4,
+        "steps_per_epoch": 600,
+        "patch_size": [64] * 3,
+        "batch_size": 2,
         "frozen_norms": 0.3,
         "learning_rate": 0.002,
         "optimizer": _ADAMW,
         "runtime": "auto",
     },
     "slice baselines": _SLICES
-    | {"steps_per_epoch": 300, "batch_size": 16, "learning_rate": 0.0005, "optimizer": _ADAMW},
+    | {
+        "steps_per_epoch": 800,
+        "batch_size": 16,
+        "learning_rate": 0.0005,
+        "optimizer": _ADAMW,
+        "lr_scheduler#warmup": 0.05,
+        "augmentation#transforms": [],
+    },
     "ablation": _SLICES | {"steps_per_epoch": 1000},
 }
 
@@ -59,13 +66,14 @@ class Run(NamedTuple):
 
 _BASELINES = {"vgg16": "VGG-16", "efficientnet": "EfficientNet-B4", "swin": "Swin-T", "vit": "ViT-S/16"}
 _BASELINES |= {"inception": "Inception-v3", "resnet18": "ResNet-18", "": "SAETCN"}
+_RATES = {name: {"learning_rate": 0.0001} for name in ("swin", "vit")}
 RUNS = {
     **{
         name or "sasnet": Run("exam baselines", title, "sasnet", {"overlay": name})
         for name, title in {"segresnet": "SegResNet", "unet": "U-Net", "": "SAS-Net, 3D"}.items()
     },
     **{
-        name or "saetcn": Run("slice baselines", title, "saetcn", {"overlay": name})
+        name or "saetcn": Run("slice baselines", title, "saetcn", {"overlay": name} | _RATES.get(name, {}))
         for name, title in _BASELINES.items()
     },
     **{f"modules_{n}": Run("ablation", f"SAETCN, {n} of 4 modules", "saetcn", {"modules": n}) for n in range(5)},

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import importlib
 import inspect
 import re
 import sys
@@ -17,7 +16,7 @@ import fire
 from brainbundles import api, catalog
 from brainbundles.data.labels import SEQUENCES
 from brainbundles.errors import BundleError, raise_failures, unknown
-from brainbundles.imports import hidden
+from brainbundles.imports import UNUSED_BY_PREDICT, import_monai
 from brainbundles.settings import PATHS
 
 SWITCHES = (
@@ -47,20 +46,6 @@ HEADLINES = {
     "mean_dice": "    mean Dice {:.3f} {} on {patients} unseen patients, {split} split",
     "accuracy": "    accuracy {:.3f} {} on {slices} slices in {groups} unseen groups, {split} split",
 }
-# MONAI imports these if it can, which takes as long as segmenting an exam.
-UNUSED_BY_PREDICT = (
-    "scipy.signal",
-    "sklearn",
-    "pandas",
-    "matplotlib",
-    "torch.utils.tensorboard",
-    "cv2",
-    "h5py",
-    "pydicom",
-    "onnx",
-    "jsonschema",
-    "requests",
-)
 
 
 def demo(output_dir: str = "runs/demo", bundle: str = "sasnet") -> None:
@@ -70,6 +55,7 @@ def demo(output_dir: str = "runs/demo", bundle: str = "sasnet") -> None:
         output_dir: where the phantom, its mask and its report go.
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
     """
+    import_monai(*UNUSED_BY_PREDICT)
     row, scores = api.demo(output_dir, bundle)
     print(f"Whole tumour {row['wt_ml']:.1f} ml, core {row['tc_ml']:.1f} ml, enhancing {row['et_ml']:.1f} ml.")
     print(f"Mean Dice against the phantom's true mask: {scores.summary['dice_mean']:.3f}")
@@ -100,8 +86,7 @@ def predict(input: str, bundle: str = "sasnet", output_dir: str | None = None, *
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
         output_dir: where the results go. The default is a new folder below runs/.
     """
-    with hidden(*UNUSED_BY_PREDICT):
-        importlib.import_module("monai")
+    import_monai(*UNUSED_BY_PREDICT)
     raise_failures(api.predict(input, bundle, output_dir, **overrides))
 
 
@@ -137,6 +122,7 @@ def evaluate(bundle: str, dataset_dir: str, **overrides: Any) -> None:
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
         dataset_dir: exams with masks, or slices in class folders or in a table.
     """
+    import_monai()
     scores = api.evaluate(bundle, dataset_dir, **overrides)
     print(scores)
     raise_failures(scores.cases)
@@ -159,6 +145,7 @@ def score(
             decathlon or binary.
         label_scheme: the same for the true masks.
     """
+    import_monai(*UNUSED_BY_PREDICT)
     scores = api.score(predicted, truth, output_dir, predicted_scheme=predicted_scheme, label_scheme=label_scheme)
     print(scores)
     raise_failures(scores.cases)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
+from types import SimpleNamespace
+from typing import Any
 
 from brainbundles.errors import BundleError
 
@@ -17,6 +20,20 @@ EXTRAS = {
         'pip install ".[label]" && pip install --no-deps monailabel==0.8.5',
     ),
 }
+# MONAI imports these if it can, which takes as long as segmenting an exam.
+UNUSED_BY_PREDICT = (
+    "scipy.signal",
+    "sklearn",
+    "pandas",
+    "matplotlib",
+    "torch.utils.tensorboard",
+    "cv2",
+    "h5py",
+    "pydicom",
+    "onnx",
+    "jsonschema",
+    "requests",
+)
 
 
 def require(extra: str, task: str) -> None:
@@ -29,10 +46,9 @@ def require(extra: str, task: str) -> None:
 
 
 @contextlib.contextmanager
-def hidden(*modules: str) -> Iterator[None]:
-    """Make importing `modules` fail for a while, as if they were not installed."""
+def _replaced(modules: Mapping[str, Any]) -> Iterator[None]:
     before = {name: sys.modules.get(name) for name in modules}
-    sys.modules.update(dict.fromkeys(modules))  # type: ignore[arg-type]
+    sys.modules.update(modules)
     try:
         yield
     finally:
@@ -40,3 +56,18 @@ def hidden(*modules: str) -> Iterator[None]:
             sys.modules.pop(name, None)
             if module:
                 sys.modules[name] = module
+
+
+def hidden(*modules: str) -> contextlib.AbstractContextManager[None]:
+    """Make importing `modules` fail for a while, as if they were not installed."""
+    return _replaced(dict.fromkeys(modules))
+
+
+def import_monai(*unused: str) -> None:
+    """Import MONAI for a process that trains nothing, without the `unused` libraries.
+
+    ignite imports one sharded optimiser, only to recognise it in checkpoints, and that takes a fifth of the start.
+    """
+    optimisers = SimpleNamespace(ZeroRedundancyOptimizer=type("ZeroRedundancyOptimizer", (), {}))
+    with hidden(*unused), _replaced({"torch.distributed.optim": optimisers}):
+        importlib.import_module("monai")

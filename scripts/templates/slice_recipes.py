@@ -79,13 +79,7 @@ IVGG_PAPER = paper(
 )
 ENDS = {"in_channels": "@in_channels", "out_channels": "$len(@classes)"}
 SAETCN_BASELINES = {
-    "efficientnet": {
-        "_target_": "EfficientNetBN",
-        "model_name": "efficientnet-b4",
-        "pretrained": False,
-        "in_channels": "@in_channels",
-        "num_classes": "$len(@classes)",
-    },
+    "efficientnet": ours("networks.baselines.EfficientNetB4", **ENDS),
     "resnet18": {
         "_target_": "monai.networks.nets.resnet18",
         "spatial_dims": 2,
@@ -256,7 +250,9 @@ RECIPES = {
             "masking": largest_region(),
             "heads": {
                 "xgboost": ours(
-                    "heads.boosted.BoostedResNet", precision=ours("engines.hardware.cpu_precision", **refs("precision"))
+                    "heads.boosted.BoostedResNet",
+                    precision=ours("engines.hardware.cpu_precision", **refs("precision")),
+                    resnet=ours("engines.inferer.FastResNet", **refs("runtime")),
                 )
             },
             "head": "xgboost+softmax",

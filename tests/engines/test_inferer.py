@@ -6,8 +6,9 @@ import pytest
 import torch
 from torch import nn
 
-from brainbundles.engines.inferer import ExamInferer
+from brainbundles.engines.inferer import ExamInferer, FastResNet
 from brainbundles.networks.inflation import inflate
+from brainbundles.networks.resnet import resnet_features
 from brainbundles.networks.sasnet import SASNet
 from tests.support import with_random_norms
 
@@ -66,6 +67,26 @@ assert importlib.util.find_spec("openvino_telemetry")
     home = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "CUDA_VISIBLE_DEVICES": ""}
     result = subprocess.run([sys.executable, "-c", script], env=home, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
+
+
+@pytest.mark.usefixtures("imagenet")
+def test_the_compiled_resnet_gives_pytorchs_features_for_any_batch_and_size():
+    fast = FastResNet()("float32")
+    for shape in ((3, 1, 32, 32), (5, 1, 32, 32), (3, 1, 48, 48)):
+        views = torch.rand(shape)
+        torch.testing.assert_close(fast(views), resnet_features()(views), atol=1e-3, rtol=1e-3)
+
+
+def test_the_quick_import_of_monai_leaves_pytorch_whole():
+    script = """
+import sys
+from brainbundles.imports import UNUSED_BY_PREDICT, import_monai
+import_monai(*UNUSED_BY_PREDICT)
+assert "ignite.engine" in sys.modules and "torch.distributed.fsdp" not in sys.modules
+import sklearn, torch.distributed.optim
+assert issubclass(torch.distributed.optim.ZeroRedundancyOptimizer, torch.optim.Optimizer)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_an_inflated_network_repeats_the_2d_one_on_flat_input():

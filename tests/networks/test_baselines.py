@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from brainbundles.networks.baselines import EfficientNetB4
 from brainbundles.networks.inception import InceptionV3
 from brainbundles.networks.transformers import SwinTiny, ViTSmall
 
@@ -20,3 +21,8 @@ def test_a_transformer_can_fit_four_pictures(make):
         functional.cross_entropy(network(pictures), labels).backward()
         optimizer.step()
     assert network(pictures).argmax(1).tolist() == labels.tolist()
+
+
+def test_efficientnet_starts_undecided():
+    with torch.no_grad():
+        assert EfficientNetB4()(torch.rand(4, 1, 64, 64)).abs().max() < 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from brainbundles.engines.compiled import CompiledNetwork
 from brainbundles.engines.runtimes import FastInferer, Model
 from brainbundles.engines.tiles import whole_or_tiled
 from brainbundles.networks.probes import WithFeatures
+from brainbundles.networks.resnet import ResNetFeatures, resnet_features
 
 SLICES_PER_BATCH = 8
 
@@ -99,3 +101,19 @@ class ClassInferer(FastInferer):
         rows = torch.cat([model(batch).float() for batch in inputs.split(SLICES_PER_BATCH)])
         parts = rows.split([shape.numel() for shape in shapes.values()], dim=1)
         return {name: part.unflatten(1, shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+
+
+class FastResNet:
+    """Gives `BoostedResNet` its frozen ResNet-50, under OpenVINO if `runtime` is "auto"."""
+
+    def __init__(self, runtime: str = "auto") -> None:
+        self.runtime = runtime
+
+    def __call__(self, precision: str) -> Model:
+        if self.runtime != "auto":
+            return resnet_features(precision)
+        network = ResNetFeatures().eval()
+        compiled = functools.cache(
+            lambda sides: CompiledNetwork(network, torch.zeros(1, *sides), precision, one_size=True)
+        )
+        return lambda views: compiled(views.shape[1:])(views).float()

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,15 +35,22 @@ class BoostedResNet(Classifier):
         view: the side of each view in pixels.
         trees: the rounds of boosting.
         precision: that of the ResNet, which runs on the CPU.
+        resnet: gives the ResNet's features function for a precision.
     """
 
     files = ("attention.npz", "xgboost.ubj")
 
     def __init__(
-        self, scales: Sequence[float] = (1.2, 2.0, 5.0), view: int = 96, trees: int = 200, precision: str = "float32"
+        self,
+        scales: Sequence[float] = (1.2, 2.0, 5.0),
+        view: int = 96,
+        trees: int = 200,
+        precision: str = "float32",
+        resnet: Callable[[str], Callable[[Tensor], Tensor]] = resnet_features,
     ) -> None:
         super().__init__()
-        self.scales, self.view, self.trees, self.precision = scales, view, trees, precision
+        self.scales, self.view, self.trees = scales, view, trees
+        self.resnet = functools.cache(functools.partial(resnet, precision))
 
     def _views(self, item: Mapping[str, Any]) -> list[NDArray[np.float32]]:
         plane = np.asarray(item["image"][0], np.float32)
@@ -62,7 +70,7 @@ class BoostedResNet(Classifier):
         rows = []
         for start in range(0, len(items), SLICES_AT_ONCE):
             views = torch.tensor(np.array([self._views(item) for item in items[start : start + SLICES_AT_ONCE]]))
-            rows.append(resnet_features(self.precision)(views.flatten(0, 1)[:, None]).unflatten(0, views.shape[:2]))
+            rows.append(self.resnet()(views.flatten(0, 1)[:, None]).unflatten(0, views.shape[:2]))
         return torch.cat(rows).numpy()
 
     def _standardised(self, vectors: Vectors) -> Tensor:
@@ -106,4 +114,4 @@ class BoostedResNet(Classifier):
 
         super().load(contents)
         self.booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(contents[1]))
-        resnet_features(self.precision)  # a failed download stops the run before its first slice
+        self.resnet()  # a failed download stops the run before its first slice

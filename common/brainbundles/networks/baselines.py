@@ -1,10 +1,11 @@
-"""The plain networks that the BT-CNN and MTDS papers compare themselves with."""
+"""The plain networks that the papers compare themselves with."""
 
 from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Sequence
 
+from monai.networks.nets import EfficientNetBN
 from torch import nn
 
 from brainbundles.networks.classifier import dense_layers
@@ -48,3 +49,16 @@ class VGG16(nn.Sequential):
         modules["pool"] = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
         modules["dense"] = dense_layers([widths[-1], dense, out_channels])
         super().__init__(modules)
+
+
+class EfficientNetB4(EfficientNetBN):
+    """MONAI's network, with PyTorch's initial last layer and batch norm momentum.
+
+    MONAI's own suit a long run on ImageNet: with four classes the first logits are far from zero, and the stored
+    statistics lag a hundred steps behind.
+    """
+
+    def __init__(self, in_channels: int = 1, out_channels: int = 4) -> None:
+        norm = ("batch", {"eps": 1e-3, "momentum": 0.1})
+        super().__init__("efficientnet-b4", False, in_channels=in_channels, num_classes=out_channels, norm=norm)
+        self._fc.reset_parameters()

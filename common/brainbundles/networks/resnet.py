@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import logging
+from typing import Any
 
 import torch
 from monai.networks.nets import ResNet
@@ -12,6 +13,7 @@ from platformdirs import user_cache_path
 from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
+from torch.overrides import TorchFunctionMode
 
 from brainbundles.errors import BundleError
 
@@ -36,12 +38,19 @@ def imagenet_weights() -> dict[str, Tensor]:
     return load(content)
 
 
+class _NoInitialValues(TorchFunctionMode):
+    """Skips `normal_`, which on the meta device would spend a second on importing PyTorch's compiler."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return args[0] if func is Tensor.normal_ else func(*args, **kwargs or {})
+
+
 class ResNetFeatures(nn.Module):
     """Gives the means of the third stage's 1,024 maps for grey pictures. The fourth stage suits photographs alone."""
 
     def __init__(self) -> None:
         super().__init__()
-        with torch.device("meta"):
+        with torch.device("meta"), _NoInitialValues():
             shape = {"spatial_dims": 2, "n_input_channels": 3, "conv1_t_stride": 2, "num_classes": 1000}
             net = ResNet("bottleneck", [3, 4, 6, 3], [64, 128, 256, 512], bias_downsample=False, **shape)  # type: ignore[arg-type]
         net.load_state_dict(imagenet_weights(), assign=True)

@@ -33,6 +33,8 @@ SCORES = ("accuracy", "f1_macro", "dice_mean", "dice_wt", "dice_tc", "dice_et")
 # The networks of one table get the same steps, batches, augmentation and optimiser.
 _ADAMW = {"_target_": "torch.optim.AdamW", "params": "$@network.parameters()", "lr": "@learning_rate", "fused": True}
 _SLICES = {"epochs": 1, "size": 80, "mirror": False, "locate": False}
+# The shipped limit suits a well-trained SAS-Net. On the validation split, each of these networks does better without it.
+_KEEP_DOUBTFUL: dict[str, Any] = {"postprocessing#transforms#1#min_confidence": 0.0}
 BUDGETS: dict[str, dict[str, Any]] = {
     "exam baselines": {
         "epochs": 1,
@@ -86,7 +88,13 @@ def one(data: str, runs: str, name: str) -> None:
     settings = BUDGETS[run.section] | run.settings | {"split_file": split, "cache_dir": Path(runs, "cache")}
     training: Any = train_or_resume(run.bundle, Path(data, source), folder, **settings)
     parameters = sum(weight.numel() for weight in Pipeline(folder).evaluator.network.parameters())
-    scores = {key: f"{value:.3f}" for key, value in training.test.summary.items() if key in SCORES}
+    test = training.test
+    if run.bundle == "sasnet":
+        with tempfile.TemporaryDirectory() as scratch:
+            test = brainbundles.evaluate(
+                folder, Path(data, source), split_file=split, output_dir=scratch, **_KEEP_DOUBTFUL
+            )
+    scores = {key: f"{value:.3f}" for key, value in test.summary.items() if key in SCORES}
     minutes = round(sum(row["seconds"] for row in training.history) / 60, 1)
     found = {"section": run.section, "title": run.title, "parameters": parameters, "minutes": minutes, **scores}
     write_json(Path(runs, f"{name}.json"), found)

@@ -58,7 +58,7 @@ def readme(bundles: dict[str, Any]) -> str:
 
 
 def tables(results: dict[str, Any]) -> dict[str, str]:
-    bundles, trained = results["bundles"], results.get("trained", {})
+    bundles, trained, papers_way = results["bundles"], results.get("trained", {}), results["papers_way"]["sasnet_2d"]
     rows = (
         [
             f"`{name}`",
@@ -73,6 +73,7 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
         [
             name.capitalize(),
             f"{PAPER_DICE[name]:.3f}",
+            papers_way[name],
             *(bundles[each][name] for each in exams.RECIPES),
         ]
         for name in CLASSES[1:]
@@ -81,7 +82,16 @@ def tables(results: dict[str, Any]) -> dict[str, str]:
         "slice papers": table(
             ["Bundle", "The paper's claim", "Ours, on its kind of split", "Ours, on unseen groups"], rows
         ),
-        "exam paper": table(["Dice", "The paper's claim", "`sasnet`, unseen", "`sasnet_2d`, unseen"], classes),
+        "exam paper": table(
+            [
+                "Dice",
+                "The paper's claim",
+                f"Ours, on its kind of split ({papers_way['patients']} patients)",
+                "`sasnet`, unseen",
+                "`sasnet_2d`, unseen",
+            ],
+            classes,
+        ),
     }
     for section, columns in {
         "ablation": {"accuracy": "Accuracy"},

@@ -33,7 +33,7 @@ SCORES = ("accuracy", "f1_macro", "dice_mean", "dice_wt", "dice_tc", "dice_et")
 # The networks of one table get the same steps, batches, augmentation and optimiser.
 _ADAMW = {"_target_": "torch.optim.AdamW", "params": "$@network.parameters()", "lr": "@learning_rate", "fused": True}
 _SLICES = {"epochs": 1, "size": 80, "mirror": False, "locate": False}
-# The shipped limit suits a well-trained SAS-Net. On the validation split, each of these networks does better without it.
+# The shipped limit suits a well-trained SAS-Net. On the validation split, these networks all do better without it.
 _KEEP_DOUBTFUL: dict[str, Any] = {"postprocessing#transforms#1#min_confidence": 0.0}
 BUDGETS: dict[str, dict[str, Any]] = {
     "exam baselines": {

@@ -76,7 +76,7 @@ def main(
     with tempfile.TemporaryDirectory() as cache:
 
         def turn(side: str, bundle: str) -> float:
-            own = settings | {"augment_on_device": False} if side == "stock" else settings
+            own = {name: value for name, value in settings.items() if side == "ours" or name != "augment_on_device"}
             task = json.dumps([side, bundle, seconds, {"dataset_dir": exams, "cache_dir": cache} | own])
             output = subprocess.check_output([sys.executable, __file__, "--child", task], text=True)
             return float(output.splitlines()[-1])

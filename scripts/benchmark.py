@@ -21,11 +21,11 @@ import fire
 from timing import linked_exams, time_python
 
 import brainbundles
-from brainbundles.catalog import WEIGHTS, find_bundle
-from brainbundles.data.exams import Exam
-from brainbundles.data.labels import SEQUENCES
-from brainbundles.data.layouts import find_exams
-from brainbundles.files import write_json
+from brainbundles.core.catalog import WEIGHTS, find_bundle
+from brainbundles.core.files import write_json
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.exams.task import SEQUENCES
 
 # Keeps oneDNN, in PyTorch and in OpenVINO, and PyTorch's own kernels to the instructions of a CPU without AVX-512.
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}

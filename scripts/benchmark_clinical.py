@@ -20,11 +20,11 @@ from scipy import ndimage
 from timing import time_python
 
 import brainbundles
-from brainbundles.data.exams import Exam
-from brainbundles.data.tables import read_table
+from brainbundles.core.tables import read_table
 from brainbundles.engines.pipeline import Pipeline
-from brainbundles.transforms.sequence_check import CheckSequencesd
-from brainbundles.transforms.skull import find_brain
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.transforms.sequence_check import CheckSequencesd
+from brainbundles.exams.transforms.skull import find_brain
 
 BONE_MM, SCALP_MM, EDGE_MM = 7, 13, 5
 
@@ -63,7 +63,7 @@ def main(data: str, split: str = "test") -> None:
     for item in (prepared({"exam": exam}) for exam in exams):
         for title, order in SWAPS.items():
             swapped = {"exam": item["exam"], "grid": item["grid"], "image": item["image"][list(order)]}
-            caught[title] += "unfamiliar" in CheckSequencesd()(swapped)
+            caught[title] += "doubts" in CheckSequencesd()(swapped)
     print(*(f"{title}: {count} of {len(exams)} flagged" for title, count in caught.items()), sep="\n")
     kept, whole, kept_edge, edge = np.sum([tumour_kept(exam) for exam in exams_in(Path(data, "brats"), "val")], axis=0)
     print(f"Under a painted skull, {kept / whole:.1%} of the tumour is kept, and {kept_edge / edge:.1%} at the edge.")

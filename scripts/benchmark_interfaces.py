@@ -25,9 +25,9 @@ import fire
 from timing import linked_exams, linked_slices, time_python
 
 import brainbundles
-from brainbundles.catalog import bundle_classes, shipped
-from brainbundles.data.layouts import find_exams
-from brainbundles.data.slices import find_slices
+from brainbundles.core.catalog import bundle_classes, shipped
+from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.slices.reading.layouts import find_slices
 
 EXAMS, SLICES, REQUESTS = 8, 500, 6
 

@@ -15,10 +15,10 @@ from reproduce_exams import exams_in
 from scipy import ndimage
 from torch import Tensor
 
-from brainbundles.data.grid import bounding_box
 from brainbundles.engines.pipeline import Pipeline
-from brainbundles.metrics.cases import score_case
-from brainbundles.transforms.prepare import resize
+from brainbundles.exams.grid import bounding_box
+from brainbundles.exams.metrics.cases import score_case
+from brainbundles.exams.transforms.prepare import resize
 
 # The scout's spacing in mm, the logit that makes a place suspect, and the margin around those places in mm.
 TRIALS = ((None, 0, 0), (2.0, 0, 12), (2.0, -2, 16))

@@ -19,11 +19,11 @@ import numpy as np
 from templates.slice_recipes import RECIPES
 from timing import linked_slices, time_python
 
-from brainbundles.data.framing import eight_bit
-from brainbundles.data.slice_phantoms import make_slice
-from brainbundles.data.slices import find_slices
-from brainbundles.threads import on_all_cores
-from brainbundles.transforms.texture import GaborMaxd
+from brainbundles.core.threads import on_all_cores
+from brainbundles.slices.phantoms import make_slice
+from brainbundles.slices.reading.framing import eight_bit
+from brainbundles.slices.reading.layouts import find_slices
+from brainbundles.slices.transforms.texture import GaborMaxd
 
 
 def predict(slices: str, count: int = 1000, repeats: int = 3) -> None:

@@ -23,7 +23,7 @@ from ignite.engine import Events
 from monai.data import DataLoader
 from monai.engines import SupervisedTrainer
 
-from brainbundles.workflows import open_workflow
+from brainbundles.engines.workflows import open_workflow
 
 STEPS = 100_000
 

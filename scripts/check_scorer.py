@@ -22,8 +22,8 @@ import numpy as np
 from scipy import ndimage
 
 import brainbundles
-from brainbundles.data.grid import Grid
-from brainbundles.data.volumes import write_volume
+from brainbundles.exams.grid import Grid
+from brainbundles.exams.reading.volumes import write_volume
 
 COLUMNS = {
     "dice": "Legacy_Dice",

@@ -18,8 +18,8 @@ from typing import Any
 import fire
 
 import brainbundles
-from brainbundles.catalog import shipped
-from brainbundles.files import read_json, write_json
+from brainbundles.core.catalog import shipped
+from brainbundles.core.files import read_json, write_json
 
 
 def _object(*required: str, **properties: Any) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from brainbundles.data.exams import Exam
-from brainbundles.data.labels import REGIONS
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.task import REGIONS
 
 SLICES = {"glioma": 32, "notumor": 32}
 SEQUENCE_SHARES = {"flair": 0.4, "t1c": 0.3, "t2": 0.2, "t1": 0.1}

@@ -8,11 +8,11 @@ import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
-from brainbundles.data.exams import Exam
-from brainbundles.data.grid import Grid
-from brainbundles.data.resampling import coarsened, resample
-from brainbundles.data.schemes import SCHEMES, Mask, write_mask
-from brainbundles.data.volumes import write_volume
+from brainbundles.exams.grid import Grid
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.reading.schemes import SCHEMES, Mask, write_mask
+from brainbundles.exams.reading.volumes import write_volume
+from brainbundles.exams.resampling import coarsened, resample
 
 MAX_DEGREES, MAX_SHIFT_MM = 8.0, 8.0
 

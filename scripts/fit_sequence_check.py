@@ -20,14 +20,14 @@ from reproduce_exams import exams_in
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
-from brainbundles.data.exams import Exam
-from brainbundles.data.labels import SEQUENCES
-from brainbundles.data.layouts import find_exams
-from brainbundles.data.phantoms import write_phantoms
-from brainbundles.files import write_json
-from brainbundles.transforms.crop import CropBraind
-from brainbundles.transforms.prepare import LoadExamd, NormalizeExamd
-from brainbundles.transforms.sequence_check import MODEL, describe, mix_up, sampled
+from brainbundles.core.files import write_json
+from brainbundles.exams.phantoms import write_phantoms
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.exams.task import SEQUENCES
+from brainbundles.exams.transforms.crop import CropBraind
+from brainbundles.exams.transforms.prepare import LoadExamd, NormalizeExamd
+from brainbundles.exams.transforms.sequence_check import MODEL, describe, mix_up, sampled
 
 SWAPS = {"unswapped": (0, 1, 2, 3), "T1 and T1c swapped": (1, 0, 2, 3), "T2 and FLAIR swapped": (0, 1, 3, 2)}
 THICKNESS = 5

@@ -9,8 +9,8 @@ from typing import Any
 from write_configs import BUNDLES, RESULTS, write_configs
 from write_results import write_results
 
-from brainbundles.catalog import WEIGHTS, find_bundle
-from brainbundles.files import read_json, write_json
+from brainbundles.core.catalog import WEIGHTS, find_bundle
+from brainbundles.core.files import read_json, write_json
 
 DOCS = BUNDLES.parent / "docs"
 

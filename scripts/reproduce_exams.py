@@ -20,12 +20,12 @@ from templates.exams import RECIPES
 from write_results import PAPER_DICE
 
 import brainbundles
-from brainbundles.api import train_or_resume
-from brainbundles.data.exams import Exam
-from brainbundles.data.labels import CLASSES, REGIONS
-from brainbundles.data.layouts import find_exams
-from brainbundles.data.splits import complete_split, declared_split, write_split
-from brainbundles.reports.scores import Scores
+from brainbundles.core.splits import complete_split, declared_split, write_split
+from brainbundles.engines.runs import train_or_resume
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.exams.reports.scores import Scores
+from brainbundles.exams.task import CLASSES, REGIONS
 
 SPLIT = DOCS / "brats-split.csv"
 # Weights inflated from 2D have more to learn than weights that are fine-tuned.

@@ -24,10 +24,10 @@ from templates import exams, slices
 from write_results import table
 
 import brainbundles
-from brainbundles.api import train_or_resume
+from brainbundles.compare.comparison import TITLES
+from brainbundles.core.files import read_json, write_json
 from brainbundles.engines.pipeline import Pipeline
-from brainbundles.files import read_json, write_json
-from brainbundles.reports.league import TITLES
+from brainbundles.engines.runs import train_or_resume
 
 SCORES = ("accuracy", "f1_macro", "dice_mean", "dice_wt", "dice_tc", "dice_et")
 # The networks of one table get the same steps, batches, augmentation and optimiser.

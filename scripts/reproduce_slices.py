@@ -22,14 +22,14 @@ from reproduce_exams import SPLIT as EXAM_SPLIT
 from templates.slice_recipes import RECIPES
 
 import brainbundles
-from brainbundles.api import train_or_resume
-from brainbundles.data.classes import ANY_TUMOUR, HEALTHY
-from brainbundles.data.layouts import find_exams
-from brainbundles.data.slices import find_slices, with_split_file
-from brainbundles.data.splits import declared_split
-from brainbundles.data.tables import write_table
-from brainbundles.progress import progress_bar
-from brainbundles.reports.class_scores import TITLES, ClassScores
+from brainbundles.core.progress import progress_bar
+from brainbundles.core.splits import declared_split
+from brainbundles.core.tables import write_table
+from brainbundles.engines.runs import train_or_resume
+from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.slices.classes import ANY_TUMOUR, HEALTHY
+from brainbundles.slices.reading.layouts import find_slices, with_split_file
+from brainbundles.slices.reports.scores import TITLES, ClassScores
 
 SPLIT = DOCS / "slices-split.csv"
 SETS = {"Kaggle": "kaggle", "Figshare": "figshare", "SARTAJ": "sartaj", "Br35H": "br35h"}

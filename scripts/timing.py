@@ -10,8 +10,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from brainbundles.data.exams import Exam
-from brainbundles.data.slices import Slice
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.slices.reading.layouts import Slice
 
 
 def time_python(arguments: Sequence[object]) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from templates import exams, slices
 from templates.common import LOGGING
 
-from brainbundles.files import read_json, write_json
+from brainbundles.core.files import read_json, write_json
 
 BUNDLES = Path(__file__).resolve().parents[1] / "bundles"
 RESULTS = BUNDLES.with_name("docs") / "results.json"

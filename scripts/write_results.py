@@ -10,8 +10,8 @@ from typing import Any
 from templates import exams, slices
 from write_configs import BUNDLES, RESULTS
 
-from brainbundles.data.labels import CLASSES
-from brainbundles.files import read_json
+from brainbundles.core.files import read_json
+from brainbundles.exams.task import CLASSES
 
 ROOT = BUNDLES.parent
 PAPER_DICE = dict(zip(CLASSES, (0.9979, 0.6287, 0.8216, 0.8364), strict=True))

@@ -8,9 +8,9 @@ import torch
 from platformdirs import user_cache_path
 
 import brainbundles
-from brainbundles.data.phantoms import make_phantom, write_phantoms
-from brainbundles.data.slice_phantoms import write_slice_phantoms
+from brainbundles.exams.phantoms import make_phantom, write_phantoms
 from brainbundles.networks.resnet import imagenet_weights
+from brainbundles.slices.phantoms import write_slice_phantoms
 from tests.support import SMALL, TINY
 
 

@@ -9,16 +9,16 @@ import pytest
 import torch
 from monai.bundle import ConfigParser, InferProperties, TrainProperties
 from monai.inferers import Inferer
-from scipy import ndimage
+from record_outputs import EXAM, outputs, write_coarse
 from write_configs import write_configs
 
 import brainbundles
-from brainbundles.catalog import shipped
+from brainbundles.core.catalog import shipped
+from tests.recorded import SHIPPED, assert_as_recorded
 from tests.support import AXIS_ORDERS, ROOT, SAMPLE, dice, needs_sample, run, save, voxels
 
 BUNDLES = list(shipped())
 EXAM_BUNDLES = ["sasnet", "sasnet_2d"]
-EXAM = SAMPLE / "brats/val/Brats18_CBICA_APZ_1"
 
 
 def test_the_committed_configs_are_current(tmp_path):
@@ -89,24 +89,21 @@ def test_a_patients_copy_in_another_release_gives_the_same_volumes():
 
 
 @needs_sample
-def test_a_real_exam_turned_rescaled_or_resampled_gives_the_same_tumour(tmp_path):
+def test_a_real_exam_turned_or_rescaled_gives_the_same_tumour(tmp_path):
     for path in EXAM.iterdir():
         image = nib.load(path)
         array, turned = np.asarray(image.dataobj, np.float32), image.as_reoriented(AXIS_ORDERS[29])
         save(tmp_path / "in/a" / path.stem, array, image.affine)
         save(tmp_path / "in/b" / path.stem, np.asarray(turned.dataobj, np.float32) * 0.013 + 5, turned.affine)
-        coarse = ndimage.zoom(array[..., :154], 0.5, order=3, grid_mode=True, mode="nearest")
-        save(tmp_path / "in/c" / path.stem, coarse, image.affine @ np.diag([2, 2, 2, 1]))
-    plain, turned, coarse = brainbundles.predict("in", "sasnet", "out")
+    plain, turned = brainbundles.predict("in", "sasnet", "out")
     expected = np.asarray(nib.load(tmp_path / "out" / plain["mask"]).as_reoriented(AXIS_ORDERS[29]).dataobj)
     assert all(
         dice(voxels(tmp_path / "out" / turned["mask"]) == label, expected == label) > 0.99 for label in (1, 2, 3)
     )
-    assert coarse["wt_ml"] == pytest.approx(plain["wt_ml"], rel=0.2)
 
 
 @needs_sample
-def test_flair_alone_finds_the_whole_tumour():
+def test_a_real_exam_at_2_mm_and_its_flair_alone_give_the_recorded_masks(tmp_path):
+    assert_as_recorded(outputs("sasnet", write_coarse(tmp_path / "coarse")), SHIPPED["sasnet"]["coarse"])
     flair = EXAM / f"{EXAM.name}_flair.nii.gz"
-    brainbundles.predict(flair, "sasnet", "out", allow_missing=True)
-    assert brainbundles.score("out", EXAM).summary["dice_wt"].mean > 0.6
+    assert_as_recorded(outputs("sasnet", flair, allow_missing=True), SHIPPED["sasnet"]["flair"])

@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from brainbundles import cli
-from brainbundles.catalog import find_bundle
+from brainbundles.core.catalog import find_bundle
 from tests.support import run, table
 
 

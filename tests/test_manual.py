@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from write_results import write_results
 
-from brainbundles.data.phantoms import make_phantom, write_phantoms
-from brainbundles.data.slice_phantoms import write_slice_phantoms
+from brainbundles.exams.phantoms import make_phantom, write_phantoms
+from brainbundles.slices.phantoms import write_slice_phantoms
 from tests.dicom import save_study
 from tests.support import ON_LOOPBACK, ROOT
 

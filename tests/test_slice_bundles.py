@@ -5,13 +5,15 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from record_outputs import outputs
 from skimage import data as photographs
 from templates.slice_recipes import RECIPES
 
 import brainbundles
 from brainbundles import BundleError
-from brainbundles.catalog import find_bundle
-from brainbundles.data.slice_phantoms import write_slice_phantoms
+from brainbundles.core.catalog import find_bundle
+from brainbundles.slices.phantoms import write_slice_phantoms
+from tests.recorded import SHIPPED, assert_as_recorded
 from tests.support import (
     ROOT,
     SAMPLE,
@@ -56,7 +58,7 @@ def test_monai_trains_it_and_it_has_learnt(name, tmp_path, request):
 
 @pytest.mark.parametrize(("name", "overlay"), OVERLAYS)
 def test_an_overlay_trains_and_its_bundle_predicts(name, overlay, tmp_path, request, monkeypatch):
-    monkeypatch.setattr("brainbundles.engines.head.DECOYS", (8, 8))
+    monkeypatch.setattr("brainbundles.slices.heads.head.DECOYS", (8, 8))
     write_slice_phantoms(tmp_path / "in", 5)
     settings = {"epochs": 1, "steps_per_epoch": 1, "batch_size": 2, "size": 32 if name != "btcnn" else 40}
     settings |= {"size": 80} if overlay == "inception" else {}
@@ -127,7 +129,7 @@ def test_shipped_weights_are_right_on_real_slices_and_leave_out_those_seen(shipp
     assert {row["case"] for row in scores.scored} == {
         row["case"] for row in scores.cases if split[f"figshare/{row['case']}.mat"] == "test"
     }
-    assert scores.summary["accuracy"].mean > 0.55  # twelve slices, of which some are hard for every bundle
+    assert_as_recorded(outputs(shipped, SAMPLE / "figshare"), SHIPPED[shipped]["real"])
     assert not RECIPES[shipped].masks or scores.summary["dice"].mean > 0.4
 
 

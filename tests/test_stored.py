@@ -1,13 +1,20 @@
 """What an earlier release stored must still open. The fixture is never written again."""
 
+import inspect
+import json
 import shutil
+import subprocess
+from pydoc import locate
 
 import numpy as np
 import pytest
+from record_outputs import EXAM, outputs, summary, write_inputs
 from scipy import ndimage
 
 import brainbundles
-from tests.support import ROOT, save_exam, table
+from brainbundles.core.renames import migrated
+from tests.recorded import VERSION_1, assert_as_recorded
+from tests.support import ROOT, SAMPLE, run, save_exam, table
 
 
 @pytest.fixture
@@ -58,3 +65,32 @@ def test_a_stored_classifiers_run_resumes(stored_classifier, slice_phantoms):
     result = brainbundles.train("pcnn_svm", slice_phantoms, resume=stored_classifier)
     assert [row["epoch"] for row in result.history] == [1, 2, 3]
     assert result.test.summary["accuracy"].mean > 0.8
+
+
+def test_every_name_and_argument_of_version_1_is_still_there():
+    for name, arguments in json.loads((ROOT / "tests/stored/names1.json").read_text()).items():
+        target = locate(migrated(name))
+        assert callable(target), name
+        inspect.signature(target).bind_partial(**dict.fromkeys(arguments))
+
+
+@pytest.mark.parametrize("name", VERSION_1)
+def test_a_bundle_of_version_1_predicts_as_it_did(name, tmp_path, request):
+    bundle = ROOT / "tests/stored" / name / "bundle"
+    if not bundle.exists():
+        archive = subprocess.run(["git", "-C", ROOT, "archive", "a15f9ab", f"bundles/{name}"], capture_output=True)
+        if archive.returncode:
+            pytest.skip("this clone lacks the history")
+        subprocess.run(["tar", "-x"], input=archive.stdout, check=True)
+        bundle = tmp_path / "bundles" / name
+    if name == "crf_resnet_xgb":
+        request.getfixturevalue("imagenet")
+    write_inputs(tmp_path)
+    kind, real = ("exams", EXAM) if "flair" in VERSION_1[name] else ("slices", SAMPLE / "figshare")
+    words = ["--config_file", bundle / "configs/inference.json", "--dataset_dir", kind, "--output_dir", "out"]
+    result = run("run", *words, "--precision", "float32", module="monai.bundle")
+    assert result.returncode == 0, result.stderr
+    assert_as_recorded(summary(table(tmp_path / "out/predictions.csv"), tmp_path / "out"), VERSION_1[name]["phantoms"])
+    assert_as_recorded(outputs(bundle, tmp_path / kind), VERSION_1[name]["phantoms"])
+    if real.exists():
+        assert_as_recorded(outputs(bundle, real), VERSION_1[name]["real"])

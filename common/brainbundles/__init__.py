@@ -1,20 +1,12 @@
 """Brain-tumour MRI models as MONAI bundles."""
 
-from brainbundles.api import (
-    Training,
-    audit,
-    compare,
-    cross_validate,
-    demo,
-    evaluate,
-    pack,
-    predict,
-    score,
-    survival,
-    train,
-)
-from brainbundles.catalog import list_bundles
-from brainbundles.errors import BundleError
+# Two functions share their names with packages. Imported later, the packages would take the functions' place.
+import brainbundles.compare
+import brainbundles.survival  # noqa: F401
+from brainbundles.api import audit, compare, demo, pack, predict, score, survival
+from brainbundles.core.catalog import list_bundles
+from brainbundles.core.errors import BundleError
+from brainbundles.engines.runs import Training, cross_validate, evaluate, train
 
 __all__ = [
     "BundleError",

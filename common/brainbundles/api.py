@@ -2,48 +2,27 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from brainbundles.catalog import METADATA, find_bundle, find_overlay
-from brainbundles.data.labels import SEQUENCES
-from brainbundles.data.tree import existing
-from brainbundles.errors import BundleError, unknown
-from brainbundles.files import new_folder, read_json
-from brainbundles.imports import require
-from brainbundles.progress import show_messages
-from brainbundles.settings import checked_value
-from brainbundles.workflows import run_workflow
+from brainbundles.core.catalog import find_bundle
+from brainbundles.core.errors import BundleError, unknown
+from brainbundles.core.imports import require
+from brainbundles.core.inputs.tree import existing
+from brainbundles.core.progress import show_messages
+from brainbundles.core.settings import checked_value
+from brainbundles.engines.runs import PathLike, output_folder
+from brainbundles.engines.workflows import run_workflow
+from brainbundles.exams.task import SEQUENCES
 
 if TYPE_CHECKING:
-    from brainbundles.data.audit import Audit
-    from brainbundles.engines.run_folder import RunFolder
-    from brainbundles.engines.slice_set import SliceSet
-    from brainbundles.engines.training_set import TrainingSet
-    from brainbundles.reports.class_scores import ClassScores
-    from brainbundles.reports.league import Comparison
-    from brainbundles.reports.scores import Scores
-    from brainbundles.reports.survival import Survival
+    from brainbundles.compare.comparison import Comparison
+    from brainbundles.exams.reports.scores import Scores
+    from brainbundles.slices.audit.findings import Audit
+    from brainbundles.survival.report import Survival
 
-PathLike = str | Path
 SERVER_SETTINGS = ("device", "precision", "runtime", *SEQUENCES)
-
-
-@dataclass(frozen=True)
-class Training:
-    """A finished run: its folder, the new bundle in it, a row for each epoch, and the scores on its test split."""
-
-    output_dir: Path
-    bundle: Path
-    history: list[dict[str, Any]]
-    test: Scores | ClassScores | None
-
-
-def _output(output_dir: PathLike | None, name: str, prefix: str = "") -> Path:
-    return new_folder(Path("runs", name), prefix) if output_dir is None else Path(output_dir).expanduser().absolute()
 
 
 def predict(
@@ -54,67 +33,6 @@ def predict(
         bundle, ["inference.json"], overrides | {"dataset_dir": input, "output_dir": output_dir}
     ) as parser:
         return parser.get_parsed_content("report").rows
-
-
-def evaluate(bundle: PathLike, dataset_dir: PathLike, **overrides: Any) -> Scores | ClassScores:
-    """Score a bundle on the labelled cases in `dataset_dir` whose patients it has not seen."""
-    with run_workflow(bundle, ["evaluate.json"], overrides | {"dataset_dir": dataset_dir}) as parser:
-        return parser.get_parsed_content("report").scores
-
-
-def train(
-    bundle: PathLike,
-    dataset_dir: PathLike | None = None,
-    *,
-    paper: bool = False,
-    overlay: str | None = None,
-    **overrides: Any,
-) -> Training:
-    """Train a new bundle by `bundle`'s recipe, its paper's or another `overlay`. Without data, train on phantoms."""
-    configs = ["train.json", *["paper.json"] * paper, *([find_overlay(bundle, overlay)] if overlay else [])]
-    with run_workflow(bundle, configs, overrides | {"dataset_dir": dataset_dir}) as parser:
-        run, checkpoints, test = map(parser.get_parsed_content, ("run_folder", "checkpoints", "test_scores"))
-        return Training(run.path, run.bundle, checkpoints.history, test)
-
-
-def train_or_resume(bundle: PathLike, dataset_dir: PathLike, run: Path, **overrides: Any) -> Training:
-    overrides["resume" if (run / "config.json").exists() else "output_dir"] = run
-    return train(bundle, dataset_dir, **overrides)
-
-
-def cross_validate(
-    bundle: PathLike,
-    dataset_dir: PathLike,
-    output_dir: PathLike | None = None,
-    folds: int = 5,
-    *,
-    like: Path | None = None,
-    **overrides: Any,
-) -> Scores | ClassScores:
-    """Train on each fold in turn, and pool the scores of the held-out parts. The same call carries on after a stop.
-
-    `like` is the folder of an earlier cross-validation, whose folds are taken over.
-    """
-    folder = _output(output_dir, read_json(find_bundle(bundle) / METADATA)["name"], "folds-")
-    if overrides.get("distributed") or "multi_gpu_train" in str(overrides.get("overlay")):
-        raise BundleError("cross-validation runs in one process. Under torchrun, train each --fold by itself.")
-    # A fold that chose its checkpoint would flatter it, so each keeps its last one.
-    settings = {"test_fraction": 0.0, **overrides, "folds": checked_value("folds", folds, 5), "val_interval": 10**9}
-    if "cache_dir" in read_json(find_bundle(bundle) / "configs" / "train.json"):
-        settings.setdefault("cache_dir", folder / ".cache")
-    cases = []
-    for fold in range(folds):
-        run = folder / f"fold_{fold}"
-        part = {"fold": None, "split_file": like / run.name / "split.csv"} if like else {"fold": fold}
-        train_or_resume(bundle, dataset_dir, run, **settings | part)
-        used = read_json(run / "config.json")
-        shared = {key: used[key] for key in ("grouping", "label_scheme", "allow_missing", *SEQUENCES) if key in used}
-        scores = evaluate(run, dataset_dir, split_file=run / "split.csv", split="val", output_dir=run / "val", **shared)
-        cases += scores.cases
-    shutil.rmtree(folder / ".cache", ignore_errors=True)
-    pooled = replace(scores, cases=cases, split=scores.split.replace("val", f"{folds} folds, pooled", 1))
-    pooled.write(folder)
-    return pooled
 
 
 def compare(
@@ -128,17 +46,17 @@ def compare(
 
     A name such as "saetcn+resnet18" adds an overlay. The same call carries on after a stop.
     """
-    from brainbundles import comparing
+    from brainbundles.compare import contest
 
     show_messages()
     if folds is not None and checked_value("folds", folds, 5) < 2:
         raise BundleError("--folds must be 2 or more.")
-    return comparing.compare(bundles, existing(dataset_dir), _output(output_dir, "compare"), folds, overrides)
+    return contest.compare(bundles, existing(dataset_dir), output_folder(output_dir, "compare"), folds, overrides)
 
 
 def pack(bundle: PathLike, output_dir: PathLike = ".", name: str | None = None) -> Path:
     """Write a zip of the bundle and its code, which runs without this package, and return its path."""
-    from brainbundles import packing
+    from brainbundles.sharing import packing
 
     return packing.pack(find_bundle(bundle), Path(output_dir).expanduser(), name)
 
@@ -154,7 +72,7 @@ def label(
 ) -> None:
     """Serve `studies` to 3D Slicer through MONAI Label, until interrupted."""
     root, folder = existing(studies), find_bundle(bundle)
-    saved = root.with_name(f"{root.name}-labelling") if output_dir is None else _output(output_dir, "")
+    saved = root.with_name(f"{root.name}-labelling") if output_dir is None else output_folder(output_dir, "")
     if root.resolve() in (saved.resolve(), *saved.resolve().parents):
         raise BundleError(f"{saved}: inside the studies, which are never written to. Choose another --output_dir.")
     if view not in (None, *SEQUENCES):
@@ -177,15 +95,6 @@ def label(
     )
 
 
-def score_test_split(run: RunFolder, exams: TrainingSet | SliceSet, **settings: Any) -> Scores | ClassScores | None:
-    """Evaluate a run's new bundle on its test split, if it has one, into the run's `test` folder."""
-    from brainbundles.engines.processes import rank
-
-    if not exams.test or rank():
-        return None
-    return evaluate(run.bundle, exams.dataset_dir, split_file=run.split_file, output_dir=run.path / "test", **settings)
-
-
 def score(
     predicted: PathLike,
     truth: PathLike,
@@ -195,7 +104,7 @@ def score(
     label_scheme: str | None = None,
 ) -> Scores:
     """Score masks from any tool against true masks. Each path is a file or a folder."""
-    from brainbundles.reports.comparison import score_masks
+    from brainbundles.exams.reports.scoring import score_masks
 
     show_messages()
     folder = None if output_dir is None else Path(output_dir).expanduser()
@@ -213,12 +122,12 @@ def audit(
     seed: int = 0,
 ) -> Audit:
     """Group a set of slices by picture and patient, measure its split's leak, and write a split without one."""
-    from brainbundles.reports.audit import audit_slices
+    from brainbundles.slices.audit.report import audit_slices
 
     show_messages()
     draw = {"val_fraction": val_fraction, "test_fraction": test_fraction, "seed": seed}
     draw = {name: checked_value(name, value, 0 if name == "seed" else 0.0) for name, value in draw.items()}
-    folder = _output(output_dir, "audit")
+    folder = output_folder(output_dir, "audit")
     given, known = (None if path is None else existing(path) for path in (split_file, reference))
     return audit_slices(existing(dataset_dir), folder, given, known, **draw)
 
@@ -234,12 +143,12 @@ def survival(
     seed: int = 0,
 ) -> Survival:
     """Fit and cross-validate a survival model on masks and a table of ages and outcomes, or apply a stored `model`."""
-    from brainbundles.reports.survival import MODEL, model_survival
+    from brainbundles.survival.report import MODEL, model_survival
 
     show_messages()
     if checked_value("folds", folds, 5) < 2:
         raise BundleError("--folds must be 2 or more.")
-    folder = _output(output_dir, "survival")
+    folder = output_folder(output_dir, "survival")
     stored = None if model is None else existing(model)
     stored = stored / MODEL if stored and stored.is_dir() else stored
     paths = existing(masks), existing(table), folder, stored
@@ -248,7 +157,7 @@ def survival(
 
 def demo(output_dir: PathLike = "runs/demo", bundle: PathLike = "sasnet") -> tuple[dict[str, Any], Scores]:
     """Make a phantom in `output_dir`, segment it, and return its row and its scores."""
-    from brainbundles.data.phantoms import write_phantoms
+    from brainbundles.exams.phantoms import write_phantoms
 
     folder = Path(output_dir).expanduser()
     (exam,) = write_phantoms(folder / "phantom", 1)

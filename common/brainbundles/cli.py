@@ -13,11 +13,13 @@ from typing import Any
 
 import fire
 
-from brainbundles import api, catalog
-from brainbundles.data.labels import SEQUENCES
-from brainbundles.errors import BundleError, raise_failures, unknown
-from brainbundles.imports import UNUSED_BY_PREDICT, import_monai
-from brainbundles.settings import PATHS
+from brainbundles import api
+from brainbundles.core import catalog
+from brainbundles.core.errors import BundleError, raise_failures, unknown
+from brainbundles.core.imports import SLOW_IMPORTS, import_monai
+from brainbundles.core.settings import PATHS
+from brainbundles.engines import runs
+from brainbundles.exams.task import SEQUENCES
 
 SWITCHES = (
     "--allow_missing",
@@ -55,7 +57,7 @@ def demo(output_dir: str = "runs/demo", bundle: str = "sasnet") -> None:
         output_dir: where the phantom, its mask and its report go.
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
     """
-    import_monai(*UNUSED_BY_PREDICT)
+    import_monai(*SLOW_IMPORTS)
     row, scores = api.demo(output_dir, bundle)
     print(f"Whole tumour {row['wt_ml']:.1f} ml, core {row['tc_ml']:.1f} ml, enhancing {row['et_ml']:.1f} ml.")
     print(f"Mean Dice against the phantom's true mask: {scores.summary['dice_mean']:.3f}")
@@ -86,7 +88,7 @@ def predict(input: str, bundle: str = "sasnet", output_dir: str | None = None, *
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
         output_dir: where the results go. The default is a new folder below runs/.
     """
-    import_monai(*UNUSED_BY_PREDICT)
+    import_monai(*SLOW_IMPORTS)
     raise_failures(api.predict(input, bundle, output_dir, **overrides))
 
 
@@ -102,11 +104,11 @@ def train(bundle: str, dataset_dir: str | None = None, **overrides: Any) -> None
         dataset_dir: exams with masks, or slices in class folders or in a table. Without it, a short run on phantoms.
     """
     if overrides.get("fold") != "all":
-        test = api.train(bundle, dataset_dir, **overrides).test
+        test = runs.train(bundle, dataset_dir, **overrides).test
     elif dataset_dir is None:
         raise BundleError("--fold all needs data. Pass --dataset_dir.")
     else:
-        test = api.cross_validate(bundle, dataset_dir, **overrides)
+        test = runs.cross_validate(bundle, dataset_dir, **overrides)
     if test:
         print(test)
         raise_failures(test.cases)
@@ -123,7 +125,7 @@ def evaluate(bundle: str, dataset_dir: str, **overrides: Any) -> None:
         dataset_dir: exams with masks, or slices in class folders or in a table.
     """
     import_monai()
-    scores = api.evaluate(bundle, dataset_dir, **overrides)
+    scores = runs.evaluate(bundle, dataset_dir, **overrides)
     print(scores)
     raise_failures(scores.cases)
 
@@ -145,7 +147,7 @@ def score(
             decathlon or binary.
         label_scheme: the same for the true masks.
     """
-    import_monai(*UNUSED_BY_PREDICT)
+    import_monai(*SLOW_IMPORTS)
     scores = api.score(predicted, truth, output_dir, predicted_scheme=predicted_scheme, label_scheme=label_scheme)
     print(scores)
     raise_failures(scores.cases)

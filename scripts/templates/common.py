@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from brainbundles.catalog import VERSION
+from brainbundles.core.catalog import VERSION
 
 Config = dict[str, Any]
 
@@ -56,8 +56,12 @@ MULTI_GPU = {"multi_gpu_train": {"distributed": True}}
 SHARDS = {"shard": 0, "shards": 1}
 WORKERS = "$0 if str(@device) == 'cpu' else 8"
 OPTIMISER = {
-    "optimizer": ours("engines.muon.Muon", params="$@network.parameters()", lr="@learning_rate", weight_decay=0.05),
-    "lr_scheduler": ours("engines.trainer.trapezoid_schedule", steps="@steps_per_epoch", **refs("optimizer", "epochs")),
+    "optimizer": ours(
+        "engines.training.muon.Muon", params="$@network.parameters()", lr="@learning_rate", weight_decay=0.05
+    ),
+    "lr_scheduler": ours(
+        "engines.training.trainer.trapezoid_schedule", steps="@steps_per_epoch", **refs("optimizer", "epochs")
+    ),
 }
 RUN_TRAINING = {
     "run": ["$@train#trainer.run()"],
@@ -110,11 +114,13 @@ def prediction(evaluator: str, report: str, **report_arguments: Any) -> Config:
 def training_steps(log: str, trainer: str, *settings: str) -> Config:
     """The ids below `train` that follow its `dataset`."""
     return {
-        "dataloader": ours("engines.sampling.PatchLoader", dataset="@train#dataset", **refs("batch_size", "workers")),
+        "dataloader": ours(
+            "engines.training.sampling.PatchLoader", dataset="@train#dataset", **refs("batch_size", "workers")
+        ),
         "inferer": {"_target_": "SimpleInferer"},
-        "handlers": ["@checkpoints", ours(f"reports.training.{log}", **refs("checkpoints"))],
+        "handlers": ["@checkpoints", ours(log, **refs("checkpoints"))],
         "trainer": ours(
-            f"engines.trainer.{trainer}",
+            trainer,
             max_epochs="@epochs",
             epoch_length="@steps_per_epoch",
             train_data_loader="@train#dataloader",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from brainbundles.data.labels import REGIONS, SEQUENCES
+from brainbundles.exams.task import REGIONS, SEQUENCES
 from templates import common
 from templates.common import SPLITTING, Config, compose, ours, refs
 
@@ -79,15 +79,17 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
             **refs("widths", "stride", "crf"),
         ),
         "preprocessing": compose(
-            ours("transforms.prepare.LoadExamd", any_grid=True, choices=refs(*SEQUENCES), **refs("allow_missing")),
-            ours("transforms.align.AlignExamd"),
-            ours("transforms.skull.StripSkulld"),
-            ours("transforms.crop.CropBraind"),
-            ours("transforms.prepare.NormalizeExamd", mode="@normalization"),
-            ours("transforms.sequence_check.CheckSequencesd"),
-            ours("transforms.prepare.ResampleExamd", **refs("spacing")),
+            ours(
+                "exams.transforms.prepare.LoadExamd", any_grid=True, choices=refs(*SEQUENCES), **refs("allow_missing")
+            ),
+            ours("exams.transforms.align.AlignExamd"),
+            ours("exams.transforms.skull.StripSkulld"),
+            ours("exams.transforms.crop.CropBraind"),
+            ours("exams.transforms.prepare.NormalizeExamd", mode="@normalization"),
+            ours("exams.transforms.sequence_check.CheckSequencesd"),
+            ours("exams.transforms.prepare.ResampleExamd", **refs("spacing")),
         ),
-        "inferer": ours("engines.inferer.ExamInferer", **refs("slice_axes", "runtime", "precision")),
+        "inferer": ours("exams.inferer.ExamInferer", **refs("slice_axes", "runtime", "precision")),
     }
 
 
@@ -96,18 +98,18 @@ def prediction(recipe: Recipe, report: str, restore: Config, **report_arguments:
     return {
         "network": ours("engines.weights.load_weights", network="@network_def", bundle="@bundle_root"),
         "postprocessing": compose(
-            ours("transforms.postprocess.RegionsToLabelsd"),
-            ours("transforms.postprocess.DropSpecksd", **recipe.cleaning),
-            ours("transforms.postprocess.RestoreGridd", **restore),
+            ours("exams.transforms.postprocess.RegionsToLabelsd"),
+            ours("exams.transforms.postprocess.DropSpecksd", **recipe.cleaning),
+            ours("exams.transforms.postprocess.RestoreGridd", **restore),
         ),
         "workers": 1,
-        "dataloader": ours("engines.loading.ExamLoader", **refs("dataset", "workers")),
-        **common.prediction("engines.evaluator.ExamEvaluator", report, **report_arguments),
+        "dataloader": ours("engines.loading.CaseLoader", **refs("dataset", "workers")),
+        **common.prediction("exams.evaluator.ExamEvaluator", report, **report_arguments),
     }
 
 
 def inference(recipe: Recipe) -> Config:
-    exams = ours("engines.loading.list_exams", **refs("dataset_dir"))
+    exams = ours("exams.reading.layouts.list_exams", **refs("dataset_dir"))
     restore = {"scheme": "@output_scheme", "probabilities": "@save_probabilities"}
     return {
         **shared("inference.json", recipe),
@@ -115,29 +117,33 @@ def inference(recipe: Recipe) -> Config:
         "save_probabilities": False,
         "save_dicom_seg": True,
         **common.SHARDS,
-        "dataset": ours("engines.loading.ExamDataset", data=exams, transform="@preprocessing"),
+        "dataset": ours("engines.loading.CaseDataset", data=exams, transform="@preprocessing"),
         **prediction(
-            recipe, "reports.predictions.PredictionWriter", restore, dicom_seg="@save_dicom_seg", **refs(*common.SHARDS)
+            recipe,
+            "exams.reports.predictions.PredictionWriter",
+            restore,
+            dicom_seg="@save_dicom_seg",
+            **refs(*common.SHARDS),
         ),
     }
 
 
 def evaluate(recipe: Recipe) -> Config:
-    exams = ours("engines.unseen.list_labelled", **refs("dataset_dir", "split_file", "split", "label_scheme"))
-    seen = ours("engines.unseen.MarkSeend", bundle="@bundle_root", **refs("split"))
+    exams = ours("exams.training.unseen.list_labelled", **refs("dataset_dir", "split_file", "split", "label_scheme"))
+    seen = ours("exams.training.unseen.MarkSeend", bundle="@bundle_root", **refs("split"))
     return {
         **shared("evaluate.json", recipe),
         "split_file": None,
         "split": None,
         "label_scheme": None,
-        "dataset": ours("engines.loading.ExamDataset", data=exams, transform=["@preprocessing", seen]),
-        **prediction(recipe, "reports.evaluation.ScoreWriter", {}, **refs("split", "split_file")),
+        "dataset": ours("engines.loading.CaseDataset", data=exams, transform=["@preprocessing", seen]),
+        **prediction(recipe, "exams.reports.evaluation.ScoreWriter", {}, **refs("split", "split_file")),
         "finalize": common.SHOW_SCORES,
     }
 
 
 def train(recipe: Recipe) -> Config:
-    load, regions = ours("engines.training_set.LoadPreparedd"), ours("transforms.targets.LabelsToRegionsd")
+    load, regions = ours("exams.training.exam_set.LoadPreparedd"), ours("exams.training.targets.LabelsToRegionsd")
     augmentations = ("Unenhanced", "Misalignd", "ThickSlicesd", "CoilBiasd", "Contrastd", "DropSequencesd")
     tensors = {
         "_target_": "EnsureTyped",
@@ -157,25 +163,25 @@ def train(recipe: Recipe) -> Config:
         "workers": common.WORKERS,
         "augment_on_device": False,
         "network": ours("engines.weights.starting_weights", network="@network_def", **refs("init")),
-        "loss": ours("engines.loss.DiceBCELoss"),
+        "loss": ours("exams.training.loss.DiceBCELoss"),
         **common.OPTIMISER,
         "patches": ours(
-            "transforms.patches.RandPatchd",
+            "exams.training.patches.RandPatchd",
             size="@patch_size",
             axes="@slice_axes",
             device="$@device if @augment_on_device else 'cpu'",
         ),
-        "augmentation": compose(*(ours(f"transforms.augment.Rand{name}") for name in augmentations)),
+        "augmentation": compose(*(ours(f"exams.training.augment.Rand{name}") for name in augmentations)),
         "run_folder": "$startup.open_run()",
         "exams": ours(
-            "engines.training_set.TrainingSet",
+            "exams.training.exam_set.ExamSet",
             _requires_="@network",
             run="@run_folder",
             parent="@init",
             **refs("dataset_dir", "preprocessing", "label_scheme", "seed", *SPLITTING),
         ),
         "checkpoints": ours(
-            "engines.checkpoints.Checkpoints",
+            "engines.training.checkpoints.Checkpoints",
             run="@run_folder",
             seen="$@exams.seen",
             validator="@validate#evaluator",
@@ -183,12 +189,12 @@ def train(recipe: Recipe) -> Config:
         ),
         "train": {
             "dataset": ours(
-                "engines.sampling.PatchDataset",
+                "engines.training.sampling.PatchDataset",
                 data="$@exams.train",
                 transform=[load | {"next_step": "@patches"}, "@patches", "@augmentation", regions],
                 **refs("seed"),
             ),
-            **common.training_steps("TrainingLog", "PatchTrainer"),
+            **common.training_steps("exams.training.log.ExamTrainingLog", "engines.training.trainer.PatchTrainer"),
         },
         "validate": {
             "dataset": {
@@ -196,17 +202,17 @@ def train(recipe: Recipe) -> Config:
                 "data": ours("engines.processes.own_share", items="$@exams.val"),
                 "transform": [load, tensors, regions],
             },
-            "dataloader": ours("engines.loading.ExamLoader", dataset="@validate#dataset"),
-            "key_metric": {"dice_mean": ours("engines.validation.RegionDice")},
+            "dataloader": ours("engines.loading.CaseLoader", dataset="@validate#dataset"),
+            "key_metric": {"dice_mean": ours("exams.training.validation.RegionDice")},
             "evaluator": ours(
-                "engines.evaluator.ExamEvaluator",
+                "exams.evaluator.ExamEvaluator",
                 val_data_loader="@validate#dataloader",
                 key_val_metric="@validate#key_metric",
                 **refs("device", "network", "inferer"),
             ),
         },
         "test_scores": ours(
-            "api.score_test_split",
+            "engines.runs.score_test_split",
             run="@run_folder",
             **refs("exams", "device", "precision", "label_scheme", "allow_missing", *SEQUENCES),
         ),

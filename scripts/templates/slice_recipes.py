@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from brainbundles.data.classes import ANY_TUMOUR, HEALTHY, TUMOURS
+from brainbundles.slices.classes import ANY_TUMOUR, HEALTHY, TUMOURS
 from templates.common import PAPER_TRAINING, Config, compose, ours, refs
 
 GLCM = ["energy", "entropy", "homogeneity", "autocorrelation", "dissimilarity", "cluster shade", "cluster prominence"]
@@ -30,19 +30,22 @@ class Recipe:
 
 
 def framing(before: Config | None = None, after: Config | None = None) -> Config:
-    load, frame = ours("transforms.slices.LoadSliced"), ours("transforms.slices.FrameSliced", **refs("size", "frame"))
+    load, frame = (
+        ours("slices.transforms.prepare.LoadSliced"),
+        ours("slices.transforms.prepare.FrameSliced", **refs("size", "frame")),
+    )
     return compose(*filter(None, (load, before, frame, after)))
 
 
 def texture(keep: bool) -> Config:
     """The Gabor maximum, after the slice itself if that is kept, and then its LTP maps and GLCM features."""
-    gabor = ours("transforms.texture.GaborMaxd", keep=keep)
-    return compose(gabor, *(ours(f"transforms.texture.{name}", source=int(keep)) for name in ("LTPd", "GLCMd")))
+    gabor = ours("slices.transforms.texture.GaborMaxd", keep=keep)
+    return compose(gabor, *(ours(f"slices.transforms.texture.{name}", source=int(keep)) for name in ("LTPd", "GLCMd")))
 
 
 def largest_region(min_pixels: int = 0) -> Config:
-    largest = ours("transforms.slice_masks.LargestRegiond", min_pixels=min_pixels)
-    return compose(ours("transforms.slice_masks.MapToRegiond"), largest)
+    largest = ours("slices.transforms.masks.LargestRegiond", min_pixels=min_pixels)
+    return compose(ours("slices.transforms.masks.MapToRegiond"), largest)
 
 
 def monai(name: str, **arguments: Any) -> Config:
@@ -55,12 +58,12 @@ def paper(**changes: Any) -> Config:
     return plain | PAPER_TRAINING | changes
 
 
-KNN = {"knn": ours("heads.classifiers.NearestNeighbours")}
+KNN = {"knn": ours("slices.heads.classifiers.NearestNeighbours")}
 # 20 epochs of four fifths of Kaggle's 7,023 images.
 BTCNN_PAPER = paper(
     size=200,
     frame="contour",
-    framing=framing(before=ours("transforms.slices.EqualizeSliced")),
+    framing=framing(before=ours("slices.transforms.prepare.EqualizeSliced")),
     batch_size=24,
     epochs=20,
     steps_per_epoch=234,
@@ -73,7 +76,7 @@ IVGG_PAPER = paper(
     omit=["meningioma", "pituitary", ANY_TUMOUR],
     in_channels=3 + len(GLCM),
     features=texture(keep=False),
-    masking=compose(ours("transforms.slice_masks.MorphologyRegiond")),
+    masking=compose(ours("slices.transforms.masks.MorphologyRegiond")),
     augmentation=compose(monai("RandAffined", prob=2 / 3, translate_range=[0, 8], padding_mode="zeros")),
     test_fraction=0.3,
 )
@@ -151,7 +154,7 @@ RECIPES = {
     "pcnn_svm": Recipe(
         description="PCNN with a softmax, KNN or SVM head: glioma, meningioma, pituitary tumour or none.",
         network="networks.pcnn.PCNN",
-        pipeline={"heads": KNN | {"svm": ours("heads.classifiers.LinearSVM")}, "head": "svm"},
+        pipeline={"heads": KNN | {"svm": ours("slices.heads.classifiers.LinearSVM")}, "head": "svm"},
         inferer={"every_relu": True},
         shape={
             "size": 128,
@@ -216,7 +219,7 @@ RECIPES = {
             "epochs": 28,
             "val_interval": 7,
             "mixup": 0.05,
-            "locating_loss": ours("engines.loss.LocatingLoss", full=1.0),
+            "locating_loss": ours("slices.training.loss.LocatingLoss", full=1.0),
         },
         overlays={
             "paper": IVGG_PAPER
@@ -250,9 +253,9 @@ RECIPES = {
             "masking": largest_region(),
             "heads": {
                 "xgboost": ours(
-                    "heads.boosted.BoostedResNet",
+                    "slices.heads.boosted.BoostedResNet",
                     precision=ours("engines.hardware.cpu_precision", **refs("precision")),
-                    resnet=ours("engines.inferer.FastResNet", **refs("runtime")),
+                    resnet=ours("slices.heads.fast_resnet.FastResNet", **refs("runtime")),
                 )
             },
             "head": "xgboost+softmax",
@@ -269,7 +272,7 @@ RECIPES = {
         training={
             "epochs": 15,
             "val_interval": 15,
-            "locating_loss": ours("engines.loss.LocatingLoss", full=1.0, weight=2.0),
+            "locating_loss": ours("slices.training.loss.LocatingLoss", full=1.0, weight=2.0),
         },
         overlays={
             "paper": paper(
@@ -284,7 +287,7 @@ RECIPES = {
                 dropout=0.2,
                 residual=False,
                 augmentation=compose(
-                    ours("transforms.slice_augment.RandSlicePatchd", size=32),
+                    ours("slices.training.augment.RandSlicePatchd", size=32),
                     monai("Rand2DElasticd", prob=0.3, spacing=[16, 16], magnitude_range=[0.2, 1.0]),
                     monai("RandRotate90d", prob=0.5),
                     monai("RandFlipd", prob=0.5, spatial_axis=0),

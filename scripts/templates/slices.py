@@ -30,7 +30,7 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
         "network_def": ours(recipe.network, out_channels="$len(@classes)", **refs("in_channels", *recipe.shape)),
         "preprocessing": {"_target_": "Compose", "transforms": ["@framing", "@features"]},
         "inferer": ours(
-            "engines.inferer.ClassInferer",
+            "slices.inferer.ClassInferer",
             locate=recipe.masks,
             **recipe.inferer,
             **refs("mirror", "runtime", "precision"),
@@ -40,21 +40,21 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
 
 def prediction(recipe: Recipe, slices: Config, report: str, **report_arguments: Any) -> Config:
     """The ids that inference and evaluation share."""
-    classify = ours("engines.head.Classifyd", bundle="@bundle_root", **refs("classes", "heads", "head"))
-    paste = [ours("transforms.slice_masks.PasteMaskd")] if recipe.masks else []
+    classify = ours("slices.heads.head.Classifyd", bundle="@bundle_root", **refs("classes", "heads", "head"))
+    paste = [ours("slices.transforms.masks.PasteMaskd")] if recipe.masks else []
     return {
-        "dataset": ours("engines.loading.ExamDataset", data=slices, transform="@preprocessing"),
-        "network": ours("engines.weights.load_classifier", network="@network_def", bundle="@bundle_root"),
+        "dataset": ours("engines.loading.CaseDataset", data=slices, transform="@preprocessing"),
+        "network": ours("slices.weights.load_classifier", network="@network_def", bundle="@bundle_root"),
         "postprocessing": {"_target_": "Compose", "transforms": ["@masking", classify, *paste]},
         "batch_size": 32,
         "workers": 2,
-        "dataloader": ours("engines.batches.BatchLoader", **refs("dataset", "batch_size", "workers")),
-        **common.prediction("engines.batches.BatchEvaluator", report, **refs("classes", "network"), **report_arguments),
+        "dataloader": ours("slices.batches.BatchLoader", **refs("dataset", "batch_size", "workers")),
+        **common.prediction("slices.batches.BatchEvaluator", report, **refs("classes", "network"), **report_arguments),
     }
 
 
 def inference(recipe: Recipe) -> Config:
-    slices = ours("engines.batches.list_slices", **refs("dataset_dir"))
+    slices = ours("slices.batches.list_slices", **refs("dataset_dir"))
     stacks = refs("stacks") if recipe.masks else {}
     return {
         **shared("inference.json", recipe),
@@ -62,20 +62,25 @@ def inference(recipe: Recipe) -> Config:
         **common.SHARDS,
         **({"stacks": False} if recipe.masks else {}),
         **prediction(
-            recipe, slices, "reports.labels.LabelWriter", gradcam="@save_gradcam", **stacks, **refs(*common.SHARDS)
+            recipe,
+            slices,
+            "slices.reports.predictions.LabelWriter",
+            gradcam="@save_gradcam",
+            **stacks,
+            **refs(*common.SHARDS),
         ),
     }
 
 
 def evaluate(recipe: Recipe) -> Config:
     slices = ours(
-        "engines.unseen_slices.list_labelled", masks=recipe.masks, **refs("dataset_dir", "split_file", "split", "omit")
+        "slices.training.unseen.list_labelled", masks=recipe.masks, **refs("dataset_dir", "split_file", "split", "omit")
     )
     choices = {"split_file": None, "split": None, "reference": None, "grouping": True}
     return {
         **shared("evaluate.json", recipe),
         **choices,
-        **prediction(recipe, slices, "reports.class_evaluation.ClassScoreWriter", **refs("preprocessing", *choices)),
+        **prediction(recipe, slices, "slices.reports.evaluation.ClassScoreWriter", **refs("preprocessing", *choices)),
         "finalize": common.SHOW_SCORES,
     }
 
@@ -97,26 +102,26 @@ def train(recipe: Recipe) -> Config:
         "workers": common.WORKERS,
         "run_folder": "$startup.open_run()",
         "slices": ours(
-            "engines.slice_set.SliceSet",
+            "slices.training.slice_set.SliceSet",
             _requires_="@network_def",
             run="@run_folder",
             parent="@init",
             **refs("dataset_dir", "framing", "omit", "seed", *choices),
         ),
         "network": ours(
-            "engines.weights.starting_classifier", network="@network_def", classes="$@slices.classes", **refs("init")
+            "slices.weights.starting_classifier", network="@network_def", classes="$@slices.classes", **refs("init")
         ),
-        "loss": ours("engines.loss.PartialLabelLoss", smoothing=0.05),
-        "locating_loss": ours("engines.loss.LocatingLoss"),
+        "loss": ours("slices.training.loss.PartialLabelLoss", smoothing=0.05),
+        "locating_loss": ours("slices.training.loss.LocatingLoss"),
         **common.OPTIMISER,
-        "augmentation": compose(*(ours(f"transforms.slice_augment.Rand{name}") for name in augmentations)),
+        "augmentation": compose(*(ours(f"slices.training.augment.Rand{name}") for name in augmentations)),
         **recipe.training,
         "head_fitter": ours(
-            "engines.head.HeadFitter",
+            "slices.heads.head.HeadFitter",
             **refs("slices", "network", "inferer", "framing", "features", "masking", "heads", "head"),
         ),
         "checkpoints": ours(
-            "engines.checkpoints.Checkpoints",
+            "engines.training.checkpoints.Checkpoints",
             run="@run_folder",
             seen="$@slices.seen",
             validator="@validate#evaluator",
@@ -125,12 +130,14 @@ def train(recipe: Recipe) -> Config:
         ),
         "train": {
             "dataset": ours(
-                "engines.sampling.PatchDataset",
+                "engines.training.sampling.PatchDataset",
                 data="$@slices.draws",
-                transform=[ours("transforms.slice_augment.TrainingSliced"), "@augmentation", "@features"],
+                transform=[ours("slices.training.augment.TrainingSliced"), "@augmentation", "@features"],
                 **refs("seed"),
             ),
-            **common.training_steps("SliceTrainingLog", "SliceTrainer", "locating_loss", "mixup"),
+            **common.training_steps(
+                "slices.training.log.SliceTrainingLog", "slices.training.trainer.SliceTrainer", "locating_loss", "mixup"
+            ),
         },
         "validate": {
             "dataset": {
@@ -138,17 +145,20 @@ def train(recipe: Recipe) -> Config:
                 "data": ours("engines.processes.own_share", items="$@slices.val"),
                 "transform": "@features",
             },
-            "dataloader": ours("engines.batches.BatchLoader", dataset="@validate#dataset", **refs("batch_size")),
-            "key_metric": {"log_likelihood": ours("engines.validation.ClassFit")},
+            "dataloader": ours("slices.batches.BatchLoader", dataset="@validate#dataset", **refs("batch_size")),
+            "key_metric": {"log_likelihood": ours("slices.training.validation.ClassFit")},
             "evaluator": ours(
-                "engines.batches.BatchEvaluator",
+                "slices.batches.BatchEvaluator",
                 val_data_loader="@validate#dataloader",
                 key_val_metric="@validate#key_metric",
                 **refs("device", "network", "inferer"),
             ),
         },
         "test_scores": ours(
-            "api.score_test_split", run="@run_folder", exams="@slices", **refs("device", "precision", "grouping")
+            "engines.runs.score_test_split",
+            run="@run_folder",
+            exams="@slices",
+            **refs("device", "precision", "grouping"),
         ),
         **common.RUN_TRAINING,
     }

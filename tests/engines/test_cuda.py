@@ -5,11 +5,11 @@ import pytest
 import torch
 
 import brainbundles
-from brainbundles.catalog import shipped
-from brainbundles.data.phantoms import make_phantom, write_phantoms
-from brainbundles.engines.inferer import ExamInferer
-from brainbundles.transforms import augment
-from brainbundles.transforms.patches import RandPatchd, patch_centres
+from brainbundles.core.catalog import shipped
+from brainbundles.exams.inferer import ExamInferer
+from brainbundles.exams.phantoms import make_phantom, write_phantoms
+from brainbundles.exams.training import augment
+from brainbundles.exams.training.patches import RandPatchd, patch_centres
 from tests.support import ON_LOOPBACK, SMALL, TINY, dice, flags, run, table, voxels
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -6,10 +6,11 @@ import pytest
 import torch
 from torch import nn
 
-from brainbundles.engines.inferer import ExamInferer, FastResNet
+from brainbundles.exams.inferer import ExamInferer
 from brainbundles.networks.inflation import inflate
 from brainbundles.networks.resnet import resnet_features
 from brainbundles.networks.sasnet import SASNet
+from brainbundles.slices.heads.fast_resnet import FastResNet
 from tests.support import with_random_norms
 
 
@@ -80,8 +81,8 @@ def test_the_compiled_resnet_gives_pytorchs_features_for_any_batch_and_size():
 def test_the_quick_import_of_monai_leaves_pytorch_whole():
     script = """
 import sys
-from brainbundles.imports import UNUSED_BY_PREDICT, import_monai
-import_monai(*UNUSED_BY_PREDICT)
+from brainbundles.imports import SLOW_IMPORTS, import_monai
+import_monai(*SLOW_IMPORTS)
 assert "ignite.engine" in sys.modules and "torch.distributed.fsdp" not in sys.modules
 import sklearn, torch.distributed.optim
 assert issubclass(torch.distributed.optim.ZeroRedundancyOptimizer, torch.optim.Optimizer)

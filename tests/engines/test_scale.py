@@ -6,11 +6,11 @@ import pytest
 import torch
 
 import brainbundles
-from brainbundles.catalog import shipped
-from brainbundles.data.phantoms import write_phantoms
-from brainbundles.files import replacing, write_bytes
-from brainbundles.transforms.prepare import LoadExamd
-from brainbundles.transforms.slices import LoadSliced
+from brainbundles.core.catalog import shipped
+from brainbundles.core.files import replacing, write_bytes
+from brainbundles.exams.phantoms import write_phantoms
+from brainbundles.exams.transforms.prepare import LoadExamd
+from brainbundles.slices.transforms.prepare import LoadSliced
 from tests.support import ON_LOOPBACK, SMALL, TINY, flags, run, table, weights
 
 SHORT = {"epochs": 2, "steps_per_epoch": 3, "batch_size": 4, "val_interval": 1}

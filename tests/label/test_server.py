@@ -19,7 +19,7 @@ import SimpleITK
 from monailabel.client.client import MONAILabelClient, MONAILabelClientException
 
 import brainbundles
-from brainbundles.data.phantoms import make_phantom
+from brainbundles.exams.phantoms import make_phantom
 from tests.dicom import save_study
 from tests.support import AXIS_ORDERS, run, save, save_exam, table, voxels
 
@@ -210,6 +210,6 @@ def test_a_failure_gives_its_cause_and_the_server_stays_up(server, studies):
 def test_it_refuses_to_start_with_the_reason(studies, server, monkeypatch):
     assert "inside the studies" in run("label", studies, "--output_dir", studies / "labels").stderr
     assert "cannot be used" in run("label", studies, "--port", server.url.rpartition(":")[2]).stderr
-    monkeypatch.setattr("brainbundles.imports.find_spec", lambda name: None)
+    monkeypatch.setattr("brainbundles.core.imports.find_spec", lambda name: None)
     with pytest.raises(brainbundles.BundleError, match=r"scripts/install\.sh label"):
         brainbundles.api.label(studies)

@@ -4,7 +4,7 @@ from monai.bundle import ConfigParser
 from torch import nn
 
 from brainbundles import BundleError
-from brainbundles.catalog import find_bundle
+from brainbundles.core.catalog import find_bundle
 from brainbundles.networks import resnet
 from brainbundles.networks.btcnn import SeparableLevel
 from brainbundles.networks.patch_cnn import PatchCNN

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from brainbundles.engines.inferer import ExamInferer
+from brainbundles.exams.inferer import ExamInferer
 from brainbundles.networks.crf import MeanFieldCRF
 from brainbundles.networks.sasnet import SASNet
 

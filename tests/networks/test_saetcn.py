@@ -3,11 +3,11 @@ import torch
 from monai.networks.nets import DenseNet
 from torch.nn import functional
 
-from brainbundles.engines.inferer import ClassInferer
-from brainbundles.engines.loss import PartialLabelLoss
 from brainbundles.networks.blocks import SAEBlock
 from brainbundles.networks.probes import set_classes
 from brainbundles.networks.saetcn import SAETCN
+from brainbundles.slices.inferer import ClassInferer
+from brainbundles.slices.training.loss import PartialLabelLoss
 from tests.support import with_random_norms
 
 

@@ -3,26 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from monai.data import Dataset
 
-from brainbundles.data.layouts import find_exams
-from brainbundles.errors import BundleError, find_bundle_error
-from brainbundles.threads import ahead
+from brainbundles.core.errors import BundleError, find_bundle_error
+from brainbundles.core.threads import ahead
 
 Item = dict[str, Any]
 
 
-def list_exams(dataset_dir: str | Path | None) -> list[Item]:
-    """Return the data list for prediction."""
-    if dataset_dir is None:
-        raise BundleError("no exams given. Pass --dataset_dir with an exam's folder, or a folder of them.")
-    return [{"exam": exam} for exam in find_exams(dataset_dir)]
-
-
-class ExamDataset(Dataset):
+class CaseDataset(Dataset):
     """A dataset that returns a case that it cannot prepare with the reason, under `error`."""
 
     def __getitem__(self, index: Any) -> Item:
@@ -36,7 +27,7 @@ class ExamDataset(Dataset):
             return self.data[index] | {"error": BundleError(*cause.args)}  # the traceback would keep the voxels alive
 
 
-class ExamLoader:
+class CaseLoader:
     """Yields a dataset's exams one by one, reading ahead while the network runs."""
 
     def __init__(self, dataset: Any, workers: int = 1) -> None:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from brainbundles.core.errors import plain_errors
 from brainbundles.engines.loading import Item
-from brainbundles.errors import plain_errors
-from brainbundles.workflows import open_workflow
+from brainbundles.engines.workflows import open_workflow
 
 
 class Pipeline:

@@ -14,7 +14,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor, distributed
 
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
+from brainbundles.core.progress import LOGGER
 
 T = TypeVar("T")
 # The others wait while the first prepares the data or fits the heads.
@@ -46,12 +47,12 @@ def join(on_cpu: bool) -> str:
         distributed.init_process_group("gloo" if device == "cpu" else "cpu:gloo,cuda:nccl", timeout=PATIENCE)
         atexit.register(distributed.destroy_process_group)
     if rank():
-        logging.getLogger(__name__.partition(".")[0]).setLevel(logging.CRITICAL)
+        logging.getLogger(LOGGER).setLevel(logging.CRITICAL)
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     return device
 
 
-def gathered(values: Sequence[T]) -> list[T]:
+def gathered[T](values: Sequence[T]) -> list[T]:
     """Return the values of all processes, in their order."""
     parts = [values] * count()
     if joined():
@@ -59,7 +60,7 @@ def gathered(values: Sequence[T]) -> list[T]:
     return [value for part in parts for value in part]
 
 
-def own_share(items: Sequence[T]) -> Sequence[T]:
+def own_share[T](items: Sequence[T]) -> Sequence[T]:
     """Unlike a `DistributedSampler`, this never pads, so each item is one process's alone."""
     return items[rank() :: count()]
 

@@ -12,13 +12,14 @@ from typing import Any
 
 from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
 
-from brainbundles.catalog import find_bundle
+from brainbundles.core.catalog import find_bundle
+from brainbundles.core.errors import BundleError, find_bundle_error, unknown
+from brainbundles.core.files import new_folder
+from brainbundles.core.progress import show_messages
+from brainbundles.core.renames import migrated, read_config
+from brainbundles.core.settings import PATHS, Settings, as_json, checked_value, references
 from brainbundles.engines import processes
-from brainbundles.engines.run_folder import RunFolder, saved_config
-from brainbundles.errors import BundleError, find_bundle_error, unknown
-from brainbundles.files import new_folder, read_json
-from brainbundles.progress import show_messages
-from brainbundles.settings import PATHS, as_json, checked_value, references
+from brainbundles.engines.training.run_folder import RunFolder, saved_config
 
 PHANTOM_RUN = {"epochs": 4, "steps_per_epoch": 40, "val_interval": 2}
 # A resumed run may move to another disk or device. All else has to stay.
@@ -36,15 +37,18 @@ def current_workflow() -> ConfigWorkflow:
     raise BundleError("this config runs only as a workflow. Use brainbundles, or python -m monai.bundle run.")
 
 
-def start(config_name: str) -> None:
-    """Prepare the running workflow, whose config is `config_name` with any overlays and overrides."""
+def start(config_name: str, settle: str | None = None) -> None:
+    """Prepare the running workflow, whose config is `config_name` with any overlays and overrides.
+
+    `settle` names a function that completes a new training's config from its data, given the config and its defaults.
+    """
     show_messages()
     if not isinstance(sys.excepthook, _OneLineErrors):
         sys.excepthook = _OneLineErrors(sys.excepthook)
     workflow = current_workflow()
     parser, configs = workflow.parser, workflow.config_root_path
-    defaults = read_json(configs / config_name)
-    config = as_json(parser.get())
+    defaults = read_config(configs / config_name)
+    config = migrated(as_json(parser.get()))
     for name in config.keys() - defaults.keys() - references(config) - _MONAI_IDS:
         raise unknown("setting", name, defaults)
     for name, default in defaults.items():
@@ -54,6 +58,9 @@ def start(config_name: str) -> None:
     _settle_paths(config)
     if config_name == "train.json":
         _settle_training(config, defaults)
+        if settle and config["resume"] is None:
+            hook: Any = locate(settle)
+            hook(config, defaults)
     if config["output_dir"] is None:
         kind = "" if config_name == "train.json" else f"{Path(config_name).stem}-"
         config["output_dir"] = new_folder(Path("runs", config["_meta_"]["name"]), kind)
@@ -61,6 +68,8 @@ def start(config_name: str) -> None:
         config["device"] = processes.join(on_cpu=config["device"] == "cpu")
         config["output_dir"] = processes.gathered([config["output_dir"]])[0]
     _check_arguments(config, parser)
+    if "report" in config:
+        config["report"] = config["report"] | {"settings": Settings(dict(config), _resolved(defaults))}
     parser.set(config)
     parser.parse(reset=True)
 
@@ -80,9 +89,24 @@ def _settle_paths(config: dict[str, Any]) -> None:
         value = config.get(name)
         if isinstance(value, bool):
             raise BundleError(f"--{name} needs a path after it.")
-        if value is not None and not (isinstance(value, str) and value.startswith(("$", "@"))):
-            path = value if isinstance(value, Path) else Path(str(value).replace("::", "#"))
-            config[name] = Path(os.path.abspath(path.expanduser()))
+        if isinstance(value, list) and name == "dataset_dir" and "task" in config and "split_file" in config:
+            config[name] = list(map(_absolute, value))
+        elif isinstance(value, list):
+            raise BundleError(f"--{name} takes one path here, not several.")
+        elif value is not None and not (isinstance(value, str) and value.startswith(("$", "@"))):
+            config[name] = _absolute(value)
+
+
+def _absolute(value: object) -> Path:
+    path = value if isinstance(value, Path) else Path(str(value).replace("::", "#"))
+    return Path(os.path.abspath(path.expanduser()))
+
+
+def _resolved(defaults: dict[str, Any]) -> dict[str, Any]:
+    """Spell a config file's content as the workflow's parser has it."""
+    parser = ConfigParser(defaults)
+    parser.resolve_macro_and_relative_ids()
+    return parser.get()
 
 
 def _settle_training(config: dict[str, Any], defaults: dict[str, Any]) -> None:
@@ -98,13 +122,12 @@ def _settle_training(config: dict[str, Any], defaults: dict[str, Any]) -> None:
     _settle_paths(saved)
     if saved["_meta_"]["name"] != config["_meta_"]["name"]:
         raise BundleError(f"{config['resume']}: this run trains {saved['_meta_']['name']}. Resume it with that bundle.")
-    unchanged = ConfigParser(defaults)
-    unchanged.resolve_macro_and_relative_ids()
+    unchanged = _resolved(defaults)
     for name, value in saved.items():
         given = config.get(name) != unchanged.get(name) and name != "_meta_"
         if not given:
             config[name] = value
-        elif config[name] != value and name not in MOVABLE:
+        elif config[name] != value and name not in MOVABLE and (name, value) != ("label_scheme", None):
             raise BundleError(
                 f"{config['resume']}: this run has {name} = {value}. Leave out --{name}, or start a new run."
             )

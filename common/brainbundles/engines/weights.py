@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import io
 import pickle
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from brainbundles.catalog import WEIGHTS, bundle_classes
-from brainbundles.errors import BundleError
-from brainbundles.files import write_bytes
+from brainbundles.core.catalog import WEIGHTS
+from brainbundles.core.errors import BundleError
+from brainbundles.core.files import write_bytes
 from brainbundles.networks.inflation import inflate
-from brainbundles.networks.probes import set_classes
 from brainbundles.networks.sasnet import SASNet
 
 
@@ -53,21 +51,3 @@ def starting_weights(network: nn.Module, init: str | Path | None) -> nn.Module:
     if init is None:
         return network
     return load_weights(network, init, from_2d=isinstance(network, SASNet) and network.spatial_dims == 3)
-
-
-def load_classifier(network: nn.Module, bundle: str | Path) -> nn.Module:
-    """Load a classifier's weights, with an output for each of the bundle's classes."""
-    return load_weights(set_classes(network, _classes(bundle)), bundle)
-
-
-def starting_classifier(network: nn.Module, init: str | Path | None, classes: Sequence[str]) -> nn.Module:
-    """Prepare `network` to learn `classes`. Of the bundle `init`'s outputs, it keeps those of the same classes."""
-    if init is None:
-        return set_classes(network, classes)
-    return set_classes(load_classifier(network, init), classes, known=_classes(init))
-
-
-def _classes(bundle: str | Path) -> list[str]:
-    if not (classes := bundle_classes(bundle)):
-        raise BundleError(f"{bundle}: not a slice classifier. Give one, such as saetcn.")
-    return classes

@@ -4,7 +4,7 @@ import sys
 from types import ModuleType
 from typing import Any, NoReturn
 
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
 
 
 def _unavailable(*args: Any, **kwargs: Any) -> NoReturn:

@@ -8,7 +8,7 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from brainbundles.errors import find_bundle_error
+from brainbundles.core.errors import find_bundle_error
 from brainbundles.label.uploads import GIVEN_NAME
 
 logger = logging.getLogger(__name__)

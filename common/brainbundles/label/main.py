@@ -13,11 +13,12 @@ import brainbundles.label  # noqa: F401  # its stand-in must precede MONAI Label
 from monailabel.interfaces.app import MONAILabelApp
 from monailabel.utils.async_tasks.utils import processes
 
-from brainbundles.catalog import METADATA, VERSION, bundle_classes, find_bundle, folder_name, shipped
-from brainbundles.data.labels import SEQUENCES
-from brainbundles.data.tree import is_picture
-from brainbundles.errors import BundleError, unknown
-from brainbundles.files import read_json
+from brainbundles.core.catalog import METADATA, VERSION, bundle_classes, find_bundle, folder_name, shipped
+from brainbundles.core.errors import BundleError, unknown
+from brainbundles.core.files import read_json
+from brainbundles.core.inputs.tree import is_picture
+from brainbundles.core.progress import NOTICE, show_messages
+from brainbundles.exams.task import SEQUENCES
 from brainbundles.label.models import Classifier, Segmenter
 from brainbundles.label.ranking import InOrder, MostUncertain
 from brainbundles.label.segments import SEGMENTS
@@ -25,7 +26,6 @@ from brainbundles.label.store import Store
 from brainbundles.label.tuning import Tuner
 from brainbundles.label.uploads import PrivateSessions, uploaded, uploaded_exam
 from brainbundles.label.workspace import Workspace
-from brainbundles.progress import NOTICE, show_messages
 
 
 class BrainApp(MONAILabelApp):

@@ -11,19 +11,20 @@ from typing import Any
 from monai.engines import IterationEvents
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
-from brainbundles.catalog import METADATA, bundle_classes
-from brainbundles.data.classes import assumption
-from brainbundles.data.exams import Exam
-from brainbundles.data.labels import SEQUENCES
-from brainbundles.data.slices import Slice
+from brainbundles.core.catalog import METADATA, bundle_classes
+from brainbundles.core.errors import BundleError
+from brainbundles.core.files import read_json
+from brainbundles.engines.case import verdict
 from brainbundles.engines.loading import Item
 from brainbundles.engines.pipeline import Pipeline
-from brainbundles.errors import BundleError
-from brainbundles.files import read_json
+from brainbundles.exams.metrics.lesion_sizes import region_volumes
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.task import SEQUENCES
 from brainbundles.label.segments import COMPARTMENTS, segment_names, write_result
 from brainbundles.label.store import scratch_file
-from brainbundles.metrics.lesion_sizes import region_volumes
-from brainbundles.reports.labels import answer
+from brainbundles.slices.classes import assumption
+from brainbundles.slices.reading.layouts import Slice
+from brainbundles.slices.reports.predictions import answer
 
 logger = logging.getLogger(__name__)
 BY_NAME = "from the volume's name"
@@ -32,9 +33,10 @@ TURN = threading.RLock()
 
 
 def _status(item: Item) -> dict[str, Any]:
-    if message := item.get("unfamiliar"):
-        logger.warning("%s", message)
-    return {"status": "unfamiliar" if message else "ok", "message": message}
+    status = verdict(item.get("doubts", []))
+    if status["message"]:
+        logger.warning("%s", status["message"])
+    return status
 
 
 class _Model(InferTask):

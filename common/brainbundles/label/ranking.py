@@ -11,7 +11,7 @@ from typing import Any
 
 from monailabel.interfaces.tasks.strategy import Strategy
 
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
 from brainbundles.label.models import TURN, Segmenter
 from brainbundles.label.store import Store
 

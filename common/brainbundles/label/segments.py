@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from brainbundles.data.grid import Grid
-from brainbundles.data.labels import CLASSES, OEDEMA
-from brainbundles.data.resampling import resample, to_itk
-from brainbundles.data.schemes import SCHEMES, Mask, write_mask
-from brainbundles.data.volumes import read_volume
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
+from brainbundles.exams.grid import Grid
+from brainbundles.exams.reading.schemes import SCHEMES, Mask, write_mask
+from brainbundles.exams.reading.volumes import read_volume
+from brainbundles.exams.resampling import resample, to_itk
+from brainbundles.exams.task import CLASSES, OEDEMA
 
 COMPARTMENTS = {name: value for value, name in enumerate(CLASSES) if value}
 WHOLE = "whole tumour"

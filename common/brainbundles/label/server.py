@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
 
 logger = logging.getLogger(__name__)
 ADDRESS = "127.0.0.1"

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 from monailabel.interfaces.datastore import Datastore
 
-from brainbundles.data.volumes import write_volume
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
+from brainbundles.exams.reading.volumes import write_volume
 from brainbundles.label.workspace import Workspace, version_number
 
 FINAL = "final"

@@ -7,12 +7,12 @@ from typing import Any
 
 from monailabel.interfaces.tasks.train import TrainTask
 
-from brainbundles import api
-from brainbundles.catalog import METADATA, RUN_BUNDLE
-from brainbundles.data.tables import read_table
-from brainbundles.engines.run_folder import CONFIG
-from brainbundles.errors import BundleError
-from brainbundles.files import read_json, write_json
+from brainbundles.core.catalog import METADATA, RUN_BUNDLE
+from brainbundles.core.errors import BundleError
+from brainbundles.core.files import read_json, write_json
+from brainbundles.core.tables import read_table
+from brainbundles.engines.runs import train
+from brainbundles.engines.training.run_folder import CONFIG
 from brainbundles.label.workspace import Workspace
 
 OPTIONS = {"max_epochs": 4, "steps_per_epoch": 100}
@@ -62,7 +62,7 @@ class Tuner(TrainTask):
         epochs, steps = chosen_options(request)
         run = self.workspace.runs / f"tuned_{max((int(run.name[-3:]) for run in self.runs()), default=0) + 1:03d}"
         patients = self.workspace.write_dataset(dataset := self.workspace.folder / "dataset")
-        training = api.train(
+        training = train(
             self.bundle,
             dataset,
             output_dir=run,

@@ -9,11 +9,11 @@ from typing import Any
 
 from monailabel.utils.sessions import Sessions
 
-from brainbundles.data.exams import Exam
-from brainbundles.data.layouts import find_exams
-from brainbundles.data.names import described_sequence
-from brainbundles.data.volumes import volume_stem
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
+from brainbundles.core.inputs.tree import volume_stem
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.exams.reading.names import described_sequence
 from brainbundles.label.workspace import lone_scan
 
 # The request's `image`, which for an upload is its name in Slicer. MONAI Label replaces it by a temporary path.

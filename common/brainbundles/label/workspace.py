@@ -10,18 +10,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from brainbundles.data.exams import Exam, Source
-from brainbundles.data.grid import Grid
-from brainbundles.data.labels import SEQUENCES
-from brainbundles.data.layouts import find_exams
-from brainbundles.data.names import described_sequence
-from brainbundles.data.schemes import MaskFile, write_mask
-from brainbundles.data.splits import Assignment, declared_split, write_split
-from brainbundles.data.tree import is_picture, walk
-from brainbundles.data.volumes import read_volume, write_volume
-from brainbundles.engines.unseen import visits
-from brainbundles.errors import BundleError
-from brainbundles.files import write_bytes
+from brainbundles.core.errors import BundleError
+from brainbundles.core.files import write_bytes
+from brainbundles.core.inputs.tree import is_picture, walk
+from brainbundles.core.splits import Assignment, declared_split, write_split
+from brainbundles.exams.grid import Grid
+from brainbundles.exams.reading.exam import Exam, Source
+from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.exams.reading.names import described_sequence
+from brainbundles.exams.reading.schemes import MaskFile, write_mask
+from brainbundles.exams.reading.volumes import read_volume, write_volume
+from brainbundles.exams.task import SEQUENCES
+from brainbundles.exams.training.unseen import visits
 from brainbundles.label.segments import read_label
 
 

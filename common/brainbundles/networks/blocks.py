@@ -7,7 +7,7 @@ from monai.networks.layers import Conv, Norm, Pool
 from torch import Tensor, nn
 from torch.nn import functional
 
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
 
 
 class MaxPool(nn.Module):

@@ -8,7 +8,7 @@ import torch
 from monai.networks.blocks import ChannelSELayer
 from torch import Tensor, nn
 
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
 from brainbundles.networks.blocks import MaxPool
 from brainbundles.networks.classifier import Locator, SliceNetwork, dense_layers
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.nn import functional
 
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
 from brainbundles.networks.classifier import Locator, SliceNetwork, dense_layers
 from brainbundles.networks.crf import MeanFieldCRF
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
 from brainbundles.networks.blocks import MaxPool, SameConv
 from brainbundles.networks.classifier import Locator, SliceNetwork, dense_layers
 

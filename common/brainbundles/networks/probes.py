@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
 from brainbundles.networks.classifier import SliceNetwork
 
 MAX_CHANNELS = 128

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 from torch.overrides import TorchFunctionMode
 
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
 
 logger = logging.getLogger(__name__)
 URL = "https://huggingface.co/timm/resnet50.a1_in1k/resolve/767268603ca0cb0bfe326fa87277f19c419566ef/model.safetensors"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from brainbundles.errors import BundleError
+from brainbundles.core.errors import BundleError
 from brainbundles.networks.blocks import MaxPool, SAEBlock
 from brainbundles.networks.classifier import Locator, SliceNetwork
 

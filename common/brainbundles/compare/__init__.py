@@ -1,0 +1,1 @@
+"""Several bundles on the same cases."""

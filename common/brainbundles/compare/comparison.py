@@ -1,0 +1,134 @@
+"""Several bundles' scores on the same cases, as text, CSV and a page."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from brainbundles.core.intervals import Estimate, estimate
+from brainbundles.core.outputs.pages import write_page
+from brainbundles.core.progress import NOTICE
+from brainbundles.core.tables import write_table
+from brainbundles.engines.case import ANSWERED
+
+OUTPUTS = SUMMARY, DIFFERENCES, CASES, PAGE = "compare.csv", "differences.csv", "cases.csv", "compare.html"
+TITLES = {
+    "dice_mean": "Mean Dice",
+    "dice_wt": "Dice, whole tumour",
+    "dice_tc": "Dice, core",
+    "dice_et": "Dice, enhancing",
+    "lesion_dice_wt": "Lesion-wise Dice, whole tumour",
+    "accuracy": "Accuracy",
+    "dice": "Dice of the masks",
+}
+
+
+def scored_cases(rows: Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
+    return {row["case"]: row for row in rows if row["status"] in ANSWERED}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`rows` holds each bundle's row for each case, and `costs` its `parameters`, `seconds` and `peak_gb`."""
+
+    rows: Mapping[str, Sequence[Mapping[str, Any]]]
+    costs: Mapping[str, Mapping[str, Any]]
+    split: str
+
+    @cached_property
+    def _scored(self) -> dict[str, dict[str, Mapping[str, Any]]]:
+        return {name: scored_cases(rows) for name, rows in self.rows.items()}
+
+    @cached_property
+    def patients(self) -> dict[str, str]:
+        """The patient or group of each case that every bundle scored."""
+        first, *others = self._scored.values()
+        shared = (case for case in first if all(case in other for other in others))
+        return {case: first[case].get("group") or first[case]["patient"] for case in shared}
+
+    @cached_property
+    def values(self) -> dict[str, dict[str, dict[str, float]]]:
+        """By metric, case and bundle. A case counts for a metric only if every bundle has a value."""
+        found = {
+            metric: {
+                case: by_bundle
+                for case in self.patients
+                if None not in (by_bundle := {n: rows[case].get(metric) for n, rows in self._scored.items()}).values()
+            }
+            for metric in TITLES
+        }
+        return {metric: cases for metric, cases in found.items() if cases}  # type: ignore[misc]
+
+    def score(self, metric: str, name: str, less: str | None = None) -> Estimate:
+        """Return a bundle's mean, or that of its difference from another, case by case."""
+        cases = self.values[metric]
+        values = [each[name] - (each[less] if less else 0) for each in cases.values()]
+        return estimate(values, [self.patients[case] for case in cases])
+
+    @property
+    def metric(self) -> str:
+        return next(iter(self.values))
+
+    @cached_property
+    def ranked(self) -> list[str]:
+        return sorted(self.rows, key=lambda name: -self.score(self.metric, name).mean)
+
+    @property
+    def failures(self) -> list[Mapping[str, Any]]:
+        """A row for each case, which is "failed" if any bundle failed on it."""
+        failed = {row["case"]: row for rows in self.rows.values() for row in rows if row["status"] == "failed"}
+        return list(({row["case"]: row for rows in self.rows.values() for row in rows} | failed).values())
+
+    @property
+    def statements(self) -> list[str]:
+        patients = len(set(self.patients.values()))
+        lines = [f"Split: {self.split}. Scored {len(self.patients)} cases of {patients} patients or groups."]
+        if dropped := len(self.failures) - len(self.patients):
+            lines.append(f"Left out {dropped} cases for all, since one bundle has seen, omits or cannot read them.")
+        return lines
+
+    def write(self, folder: Path) -> None:
+        fields = Estimate._fields
+        summary = [
+            {
+                "bundle": name,
+                "metric": metric,
+                **self.score(metric, name)._asdict(),
+                **self.costs[name],
+                "split": self.split,
+            }
+            for metric in self.values
+            for name in self.ranked
+        ]
+        write_table(folder / SUMMARY, list(summary[0]), summary)
+        differences = [
+            {"bundle": first, "less": second, "metric": metric, **self.score(metric, first, second)._asdict()}
+            for metric in self.values
+            for first, second in itertools.combinations(self.ranked, 2)
+        ]
+        write_table(folder / DIFFERENCES, ["bundle", "less", "metric", *fields], differences)
+        cases = (
+            {"case": case, "patient": patient, "bundle": name} | {key: rows[case].get(key) for key in self.values}
+            for case, patient in self.patients.items()
+            for name, rows in self._scored.items()
+        )
+        write_table(folder / CASES, ["case", "patient", "bundle", *self.values], cases)
+        pairs = [row for row in differences if row["metric"] == self.metric]
+        write_page(folder / PAGE, "compare/compare.html", comparison=self, titles=TITLES, differences=pairs)
+
+    def __str__(self) -> str:
+        table = [["", TITLES[self.metric], f"Less {self.ranked[0]}", "Parameters", "Seconds", "Peak GB"]]
+        for name in self.ranked:
+            gap = "" if name == self.ranked[0] else self.score(self.metric, name, self.ranked[0]).signed()
+            costs = (format(self.costs[name][key] or 0, spec) for key, spec in _COSTS.items())
+            table.append([name, format(self.score(self.metric, name), ".3f"), gap, *costs])
+        widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
+        lines = ["".join(map(str.ljust, row, widths)).rstrip() for row in table]
+        return "\n".join([*self.statements, *lines, f"Brackets hold 95% bootstrap intervals over patients. {NOTICE}"])
+
+
+_COSTS = {"parameters": ",", "seconds": ".3f", "peak_gb": ".2f"}

@@ -1,0 +1,1 @@
+"""Finding files, of either kind of bundle."""

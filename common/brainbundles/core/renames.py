@@ -1,0 +1,31 @@
+"""Opens the configs of earlier releases, whose components have since moved."""
+
+from __future__ import annotations
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+from brainbundles.core.files import read_json
+
+# A packed bundle has its own copy of the package, under a longer name, and is left as it is.
+_NAME = re.compile(r"(?<=\bbrainbundles\.)[\w.]+")
+
+
+@functools.cache
+def _renames() -> dict[str, str]:
+    return read_json(Path(__file__).with_suffix(".json"))
+
+
+def migrated(node: Any) -> Any:
+    """Return a config, or a part of one, with today's name for each component."""
+    if isinstance(node, dict):
+        return {key: migrated(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [migrated(value) for value in node]
+    return _NAME.sub(lambda name: _renames().get(name[0], name[0]), node) if isinstance(node, str) else node
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    return migrated(read_json(path))

@@ -1,1 +1,0 @@
-"""What is on disk, as cases."""

@@ -1,0 +1,114 @@
+"""Trains, evaluates and cross-validates any bundle, by running its configs.
+
+Scores are of the type that the config's `report` gives: `Scores` for exams, and `ClassScores` for slices.
+"""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from brainbundles.core.catalog import METADATA, find_bundle, find_overlay
+from brainbundles.core.errors import BundleError
+from brainbundles.core.files import new_folder, read_json
+from brainbundles.core.settings import SCAN_FLAGS, checked_value
+from brainbundles.engines.workflows import run_workflow
+
+if TYPE_CHECKING:
+    from brainbundles.engines.training.run_folder import RunFolder
+
+PathLike = str | Path
+
+
+class SplitCases(Protocol):
+    """A run's cases, of either kind."""
+
+    dataset_dir: Any
+    test: Sequence[object]
+
+
+@dataclass(frozen=True)
+class Training:
+    """A finished run: its folder, the new bundle in it, a row for each epoch, and the scores on its test split."""
+
+    output_dir: Path
+    bundle: Path
+    history: list[dict[str, Any]]
+    test: Any
+
+
+def output_folder(output_dir: PathLike | None, name: str, prefix: str = "") -> Path:
+    return new_folder(Path("runs", name), prefix) if output_dir is None else Path(output_dir).expanduser().absolute()
+
+
+def evaluate(bundle: PathLike, dataset_dir: PathLike, **overrides: Any) -> Any:
+    """Score a bundle on the labelled cases in `dataset_dir` whose patients it has not seen."""
+    with run_workflow(bundle, ["evaluate.json"], overrides | {"dataset_dir": dataset_dir}) as parser:
+        return parser.get_parsed_content("report").scores
+
+
+def train(
+    bundle: PathLike,
+    dataset_dir: PathLike | None = None,
+    *,
+    paper: bool = False,
+    overlay: str | None = None,
+    **overrides: Any,
+) -> Training:
+    """Train a new bundle by `bundle`'s recipe, its paper's or another `overlay`. Without data, train on phantoms."""
+    configs = ["train.json", *["paper.json"] * paper, *([find_overlay(bundle, overlay)] if overlay else [])]
+    with run_workflow(bundle, configs, overrides | {"dataset_dir": dataset_dir}) as parser:
+        run, checkpoints, test = map(parser.get_parsed_content, ("run_folder", "checkpoints", "test_scores"))
+        return Training(run.path, run.bundle, checkpoints.history, test)
+
+
+def train_or_resume(bundle: PathLike, dataset_dir: PathLike, run: Path, **overrides: Any) -> Training:
+    overrides["resume" if (run / "config.json").exists() else "output_dir"] = run
+    return train(bundle, dataset_dir, **overrides)
+
+
+def cross_validate(
+    bundle: PathLike,
+    dataset_dir: PathLike,
+    output_dir: PathLike | None = None,
+    folds: int = 5,
+    *,
+    like: Path | None = None,
+    **overrides: Any,
+) -> Any:
+    """Train on each fold in turn, and pool the scores of the held-out parts. The same call carries on after a stop.
+
+    `like` is the folder of an earlier cross-validation, whose folds are taken over.
+    """
+    folder = output_folder(output_dir, read_json(find_bundle(bundle) / METADATA)["name"], "folds-")
+    if overrides.get("distributed") or "multi_gpu_train" in str(overrides.get("overlay")):
+        raise BundleError("cross-validation runs in one process. Under torchrun, train each --fold by itself.")
+    # A fold that chose its checkpoint would flatter it, so each keeps its last one.
+    settings = {"test_fraction": 0.0, **overrides, "folds": checked_value("folds", folds, 5), "val_interval": 10**9}
+    if "cache_dir" in read_json(find_bundle(bundle) / "configs" / "train.json"):
+        settings.setdefault("cache_dir", folder / ".cache")
+    cases = []
+    for fold in range(folds):
+        run = folder / f"fold_{fold}"
+        part = {"fold": None, "split_file": like / run.name / "split.csv"} if like else {"fold": fold}
+        train_or_resume(bundle, dataset_dir, run, **settings | part)
+        used = read_json(run / "config.json")
+        shared = {key: used[key] for key in ("grouping", "label_scheme", "allow_missing", *SCAN_FLAGS) if key in used}
+        scores = evaluate(run, dataset_dir, split_file=run / "split.csv", split="val", output_dir=run / "val", **shared)
+        cases += scores.cases
+    shutil.rmtree(folder / ".cache", ignore_errors=True)
+    pooled = replace(scores, cases=cases, split=scores.split.replace("val", f"{folds} folds, pooled", 1))
+    pooled.write(folder)
+    return pooled
+
+
+def score_test_split(run: RunFolder, exams: SplitCases, **settings: Any) -> Any:
+    """Evaluate a run's new bundle on its test split, if it has one, into the run's `test` folder."""
+    from brainbundles.engines.processes import rank
+
+    if not exams.test or rank():
+        return None
+    return evaluate(run.bundle, exams.dataset_dir, split_file=run.split_file, output_dir=run.path / "test", **settings)

@@ -1,0 +1,108 @@
+"""Runs a fused network through OpenVINO, the fastest CPU runtime for it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import importlib
+import inspect
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from platformdirs import user_cache_path
+from torch import Tensor, nn
+
+from brainbundles.core.errors import BundleError
+from brainbundles.core.files import write_bytes
+from brainbundles.core.imports import hidden
+from brainbundles.engines.hardware import PRECISIONS
+from brainbundles.networks.fusion import fuse
+
+HINTS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
+CACHED_MODELS = 16
+
+
+@functools.cache
+def import_openvino() -> Any:
+    """Import OpenVINO without its telemetry, which would report the import and every conversion."""
+    with hidden("openvino_telemetry"):
+        return importlib.import_module("openvino")
+
+
+@functools.cache
+def _core() -> Any:
+    """One core for the life of the process. Unloading its CPU plug-in can leave a thread with a freed signal stack."""
+    return import_openvino().Core()
+
+
+def network_digest(network: nn.Module) -> str:
+    digest = hashlib.sha256(repr(network).encode())
+    for tensor in network.state_dict().values():
+        digest.update(tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
+class CompiledNetwork:
+    """`network`, compiled once and kept in the user's cache folder.
+
+    It takes any number of inputs of any size, or with `one_size` only of the size of `example`.
+    """
+
+    def __init__(self, network: nn.Module, example: Tensor, precision: str, *, one_size: bool = False) -> None:
+        shape = [-1, example.shape[1], *(side if one_size else -1 for side in example.shape[2:])]
+        openvino, core = import_openvino(), _core()
+        self.dtype, self.element_type = PRECISIONS[precision], getattr(openvino.Type, HINTS[precision])
+        settings = {
+            "INFERENCE_PRECISION_HINT": HINTS[precision],
+            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+            "ENABLE_CPU_PINNING": False,  # files are read and written on the same cores meanwhile
+        }
+        processor = core.get_property("CPU", "FULL_DEVICE_NAME"), core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        key = hashlib.sha256(
+            repr((network_digest(network), shape, precision, openvino.__version__, processor)).encode()
+        )
+        for source in [Path(__file__), *sorted(Path(inspect.getfile(fuse)).parent.glob("*.py"))]:
+            key.update(source.read_bytes())
+        path = user_cache_path("brainbundles") / f"{key.hexdigest()[:32]}.model"
+        if stored := _read_cache(path):
+            compiled = core.import_model(io.BytesIO(stored), "CPU", settings)
+        else:
+            with warnings.catch_warnings(action="ignore"):
+                model = openvino.convert_model(fuse(network), example_input=example, input=shape)
+            ends = openvino.preprocess.PrePostProcessor(model)  # float32 at the ends would cost a fifth more memory
+            ends.input().tensor().set_element_type(self.element_type)
+            ends.output().tensor().set_element_type(self.element_type)
+            compiled = core.compile_model(ends.build(), "CPU", settings)
+            _write_cache(path, compiled.export_model().getvalue())
+        self.request = compiled.create_infer_request()
+        self.channels = compiled.output().partial_shape[1].get_length()
+        self.rank = len(compiled.output().partial_shape)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        inputs = inputs.to(self.dtype).contiguous()
+        logits = inputs.new_empty(len(inputs), self.channels, *inputs.shape[2 : self.rank])
+        self.request.set_output_tensor(self._shared(logits))
+        self.request.infer(self._shared(inputs), share_outputs=True)
+        return logits
+
+    def _shared(self, tensor: Tensor) -> Any:
+        return import_openvino().Tensor(tensor.view(torch.uint8).numpy(), list(tensor.shape), self.element_type)
+
+
+def _read_cache(path: Path) -> bytes | None:
+    with contextlib.suppress(OSError):
+        content = path.read_bytes()
+        if hashlib.sha256(content[32:]).digest() == content[:32]:
+            return content[32:]
+    return None
+
+
+def _write_cache(path: Path, content: bytes) -> None:
+    with contextlib.suppress(OSError, BundleError):  # a cache that cannot be written only costs time
+        write_bytes(path, hashlib.sha256(content).digest() + content)
+        for old in sorted(path.parent.glob("*.model"), key=lambda file: file.stat().st_mtime)[:-CACHED_MODELS]:
+            old.unlink()

@@ -1,0 +1,1 @@
+"""What the training of every bundle shares."""

@@ -1,0 +1,1 @@
+"""MRI volumes: from files to masks and scores."""

@@ -1,0 +1,1 @@
+"""Scanners' exports in, and DICOM SEG out."""

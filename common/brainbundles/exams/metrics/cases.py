@@ -1,0 +1,53 @@
+"""Every score for one predicted mask."""
+
+from __future__ import annotations
+
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainbundles.exams.grid import bounding_box
+from brainbundles.exams.metrics.lesions import DILATIONS, lesion_scores
+from brainbundles.exams.metrics.overlap import class_scores, confusion_matrix, region_dice
+from brainbundles.exams.metrics.surface import surface_scores
+from brainbundles.exams.task import BACKGROUND, CLASSES, REGIONS
+
+_EMPTY = {(True, True): None, (False, True): "predicted", (True, False): "truth", (False, False): "both"}
+
+
+def score_case(
+    predicted: NDArray[np.uint8],
+    truth: NDArray[np.uint8],
+    spacing: tuple[float, ...],
+    *,
+    whole_tumour_only: bool = False,
+) -> dict[str, Any]:
+    """Return the scores by column name. `empty_<region>` names the masks that lack the region, if any do."""
+    matrix = confusion_matrix(predicted, truth)
+    box = bounding_box(predicted | truth, margin=DILATIONS)
+    if predicted[box].size:
+        predicted, truth = np.ascontiguousarray(predicted[box]), np.ascontiguousarray(truth[box])
+    regions = ["wt"] if whole_tumour_only else list(REGIONS)
+    scores: dict[str, Any] = {}
+    for region in regions:
+        ours, theirs = (np.isin(labels, REGIONS[region], kind="sort") for labels in (predicted, truth))
+        row = {
+            "dice": region_dice(matrix)[region],
+            "hd95": surface_scores(ours, theirs, spacing).hd95,
+            **lesion_scores(ours, theirs, spacing),
+            "empty": _EMPTY[bool(ours.any()), bool(theirs.any())],
+        }
+        scores |= {f"{name}_{region}": value for name, value in row.items()}
+    if whole_tumour_only:
+        return scores
+    means = {
+        f"{name}_mean": fmean(scores[f"{name}_{region}"] for region in regions) for name in ("dice", "lesion_dice")
+    }
+    scores = means | scores | {"pixel_accuracy": float(matrix.trace() / matrix.sum())}
+    for label, name in enumerate(CLASSES):
+        scores |= {f"{metric}_{name}": value for metric, value in class_scores(matrix, label).items()}
+        if label != BACKGROUND:
+            scores[f"boundary_f1_{name}"] = surface_scores(predicted == label, truth == label, spacing).boundary_f1
+    return scores

@@ -1,0 +1,173 @@
+"""Reads NIfTI, NRRD and MHA volumes, and writes NIfTI."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import nibabel as nib
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+from nibabel.volumeutils import apply_read_scaling
+from numpy.typing import NDArray
+
+from brainbundles.core.errors import BundleError
+from brainbundles.core.files import write_bytes
+from brainbundles.core.inputs.tree import ITK_READERS
+from brainbundles.exams.grid import MM_PER_UNIT, Grid
+
+MAX_VOXELS = 512**3
+MAX_CHANNELS = 8
+CHUNK_BYTES = 2**19
+# A header can name any file on the machine as its voxels.
+_DATA_ELSEWHERE = re.compile(rb"^\s*data\s*file\s*:(?!=)|^(?!ElementDataFile=LOCAL$).*ElementDataFile", re.IGNORECASE)
+GEOMETRY_FIELDS = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z"),
+)
+_DAMAGE: tuple[Any, ...] = (
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    zlib.error,
+    isal_zlib.error,
+    ImageFileError,
+    HeaderDataError,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Voxels in the file's own type and order, shaped (i, j, k) or (i, j, k, channels)."""
+
+    path: Path
+    array: NDArray[Any]
+    grid: Grid
+    description: str = ""
+
+
+def read_volume(path: Path) -> Volume:
+    try:
+        volume = _read_itk(path) if path.suffix.lower() in ITK_READERS else _read_nifti(path)
+    except (FileNotFoundError, PermissionError) as error:
+        raise BundleError(f"{path}: cannot be opened. Check that it exists and that you may read it.") from error
+    except _DAMAGE as error:
+        raise BundleError(
+            f"{path}: truncated, damaged or not what its suffix says. Download or export it again."
+        ) from error
+    if volume.array.dtype.kind not in "iuf":
+        raise BundleError(f"{path}: holds colour or complex voxels. Export the plain magnitude image.")
+    if volume.array.dtype.kind == "f" and not np.isfinite(volume.array).all():
+        count = np.count_nonzero(~np.isfinite(volume.array))
+        raise BundleError(f"{path}: {count} voxels are NaN or infinite. Set them to 0, or export the image again.")
+    return volume
+
+
+def checked_grid(path: Path, shape: tuple[int, ...], affine: NDArray[np.float64], header: Any = None) -> Grid:
+    size = "x".join(map(str, shape))
+    if len(shape) < 3 or min(shape[:3]) < 2:
+        raise BundleError(f"{path}: its size, {size}, is not that of a volume. Give the whole 3D scan.")
+    if math.prod(shape[:3]) > MAX_VOXELS or math.prod(shape[3:]) > MAX_CHANNELS:
+        raise BundleError(
+            f"{path}: {size} voxels is past the limit of 512x512x512 in all, in at most {MAX_CHANNELS} channels. "
+            "Crop or resample it."
+        )
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise BundleError(f"{path}: its header gives no usable spacing and orientation. Export the image again.")
+    return Grid(shape[:3], affine, header)
+
+
+def _channels_last(array: NDArray[Any]) -> NDArray[Any]:
+    array = array.reshape(*array.shape[:3], -1, order="A")
+    return array[..., 0] if array.shape[3] == 1 else array
+
+
+def _read_nifti(path: Path) -> Volume:
+    image: Any = nib.load(path)
+    if not isinstance(image, nib.Nifti1Image):  # CIFTI shares the suffix
+        raise ImageFileError
+    affine = image.affine.copy()
+    affine[:3] *= MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
+    grid = checked_grid(path, image.shape, affine, image.header)
+    stored: Any = image.dataobj
+    voxels = np.empty(math.prod(stored.shape), stored.dtype)
+    # Inflating with ISA-L, straight into the array, is several times as fast as nibabel's own reading.
+    with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+        stream.read(stored.offset)
+        buffer = voxels.view(np.uint8)
+        for start in range(0, len(buffer), CHUNK_BYTES):
+            chunk = buffer[start : start + CHUNK_BYTES]
+            if stream.readinto(chunk.data) < len(chunk):
+                raise EOFError
+        stream.read(1)  # reaching the end verifies the checksum
+    array = apply_read_scaling(voxels.reshape(stored.shape, order="F"), stored.slope, stored.inter)
+    return Volume(path, _channels_last(array), grid, image.header["descrip"].item().decode(errors="replace"))
+
+
+def _read_itk(path: Path) -> Volume:
+    import SimpleITK  # slow to import, and NIfTI does not need it
+
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO(ITK_READERS[path.suffix.lower()])
+    reader.SetFileName(str(path))
+    with path.open("rb") as file:
+        header = _metaimage_header(file) if path.suffix.lower() == ".mha" else _nrrd_header(file)
+        if any(_DATA_ELSEWHERE.search(line) for line in header):
+            raise BundleError(f"{path}: its voxels lie in another file. Save it as a single file.")
+        reader.ReadImageInformation()
+        dims, components = reader.GetDimension(), reader.GetNumberOfComponents()
+        affine = np.eye(4)
+        if dims >= 3:
+            affine[:3, :3] = (np.reshape(reader.GetDirection(), (dims, dims)) * reader.GetSpacing())[:3, :3]
+            affine[:3, 3] = reader.GetOrigin()[:3]
+            affine[:2] *= -1  # ITK's world is LPS
+        shape = (*reader.GetSize(), components) if components > 1 and dims >= 3 else reader.GetSize()
+        grid = checked_grid(path, shape, affine)
+        if b"CompressedData=True" in header:
+            # ITK returns wrong voxels from a damaged stream, so its length and checksum are tested here.
+            stream = isal_zlib.decompressobj()
+            stream.decompress(file.read(), 8 * math.prod(shape) + 1)
+            if not stream.eof:
+                raise EOFError
+    array = SimpleITK.GetArrayFromImage(reader.Execute()).T
+    return Volume(path, _channels_last(np.moveaxis(array, 0, -1) if components > 1 else array), grid)
+
+
+def _metaimage_header(file: BinaryIO) -> list[bytes]:
+    """Read an MHA file up to its voxels, and return the lines without their spaces."""
+    lines = []
+    for line in itertools.islice(file, 10_000):
+        lines.append(b"".join(line.split()))
+        if b"ELEMENTDATAFILE" in lines[-1].upper():
+            return lines
+    raise EOFError
+
+
+def _nrrd_header(file: BinaryIO) -> list[bytes]:
+    if not (header := re.match(rb"(?s).*?\n\r?\n", file.read(2**20))):
+        raise EOFError
+    return header[0].splitlines()
+
+
+def write_volume(path: Path, array: NDArray[Any], grid: Grid, description: str = "") -> None:
+    """Write a `.nii.gz` on `grid`. Of the source's header only the geometry is kept."""
+    image = nib.Nifti1Image(array, None)
+    if grid.header is None:
+        image.set_qform(grid.affine, code="scanner")
+        image.set_sform(grid.affine, code="scanner")
+        image.header.set_xyzt_units("mm")
+    else:  # viewers differ in which of the two forms they trust, so both stay as they were
+        for field in GEOMETRY_FIELDS:
+            image.header[field] = grid.header[field]
+        image.header["pixdim"][:4] = grid.header["pixdim"][:4]
+        image.header["xyzt_units"] = int(grid.header["xyzt_units"]) % 8
+    image.header["descrip"] = description
+    write_bytes(path, igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))

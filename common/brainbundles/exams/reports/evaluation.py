@@ -1,0 +1,77 @@
+"""Scores a bundle's masks as they are predicted."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+
+from brainbundles.core.errors import BundleError
+from brainbundles.core.settings import Settings
+from brainbundles.core.splits import chosen_split
+from brainbundles.engines.handler import CaseHandler, Row
+from brainbundles.engines.loading import Item
+from brainbundles.exams.metrics.cases import score_case
+from brainbundles.exams.patients import group_patients
+from brainbundles.exams.reports.scores import TABLES, Scores
+
+logger = logging.getLogger(__name__)
+_SEEN = {"train": "the bundle was trained on this patient", "val": "this patient chose the bundle's checkpoint"}
+
+
+class ScoreWriter(CaseHandler):
+    command, title, outputs = "evaluate", "Evaluating", TABLES
+
+    def __init__(
+        self,
+        bundle: str | Path,
+        dataset_dir: str | Path,
+        output_dir: str | Path,
+        seed: int = 0,
+        split: str | None = None,
+        split_file: str | Path | None = None,
+        *,
+        settings: Settings,
+    ) -> None:
+        super().__init__(bundle, dataset_dir, output_dir, seed, settings=settings)
+        self.split = chosen_split(split, split_file) or f"all unseen patients in {self.dataset_dir.name}"
+
+    def describe(self, item: Item) -> Row:
+        if "error" in item:
+            raise item["error"]
+        row = {"patient": item["patient"], "fingerprint": item["fingerprint"]}
+        if "left_out" in item:
+            return row | {"status": "left_out", "message": _SEEN[item["left_out"]]}
+        mask = item["mask"]
+        return row | score_case(
+            mask.labels, item["truth"], mask.grid.spacing, whole_tumour_only=mask.scheme.whole_tumour_only
+        )
+
+    def finish(self) -> None:
+        names = [row.get("patient") or row["case"] for row in self.rows]
+        patients = group_patients(names, [row.pop("fingerprint", None) for row in self.rows])
+        seen = {
+            patient: row["message"]
+            for patient, row in zip(patients, self.rows, strict=True)
+            if row["status"] == "left_out"
+        }
+        for index, (patient, row) in enumerate(zip(patients, self.rows, strict=True)):
+            if patient in seen:  # another visit of a known patient is not unseen either
+                self.rows[index] = {
+                    "case": row["case"],
+                    "source": row["source"],
+                    "status": "left_out",
+                    "message": seen[patient],
+                }
+            self.rows[index]["patient"] = patient
+        anonymous = names == [row["case"] for row in self.rows]
+        self.scores = Scores(self.rows, self.split + ("; copies separated, patients unknown" if anonymous else ""))
+        self.scores.write(self.folder)
+        logger.info("Wrote %s", self.folder / TABLES[0])
+        if len(seen) == len(set(patients)):
+            raise BundleError(
+                f"{self.dataset_dir}: the bundle has seen every patient, so all {len(self.rows)} cases are left out. "
+                "Give other exams, or pass --split val to score those that only chose its checkpoint."
+            )
+
+    def show(self) -> None:
+        print(self.scores)

@@ -1,0 +1,108 @@
+"""Writes each exam's mask, preview and report, and `predictions.csv`."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from brainbundles.core.errors import BundleError
+from brainbundles.core.files import write_bytes
+from brainbundles.core.settings import Settings
+from brainbundles.engines.handler import Row
+from brainbundles.engines.journal import TABLE, JournalledHandler
+from brainbundles.engines.loading import Item
+from brainbundles.exams.metrics.lesion_sizes import find_lesions, region_volumes
+from brainbundles.exams.reading.exam import TITLES
+from brainbundles.exams.reading.schemes import write_mask
+from brainbundles.exams.reading.volumes import write_volume
+from brainbundles.exams.reports.page import write_exam_page
+from brainbundles.exams.reports.preview import legend, preview
+from brainbundles.exams.task import SEQUENCES
+
+FILES = {
+    "mask": "masks/{}_mask.nii.gz",
+    "whole_tumour": "masks/{}_wt.nii.gz",
+    "probabilities": "probabilities/{}_probabilities.nii.gz",
+    "preview": "previews/{}.png",
+    "report": "reports/{}.html",
+    "dicom_seg": "dicom/{}_seg.dcm",
+}
+
+
+class PredictionWriter(JournalledHandler):
+    """A case gets all of its files or none."""
+
+    outputs = (TABLE, "masks", "previews", "probabilities", "reports", "dicom")
+    file_columns = ("mask", "preview", "report", "dicom_seg", "probabilities")
+    columns = (
+        "case",
+        "source",
+        "status",
+        "message",
+        "mask",
+        "wt_ml",
+        "tc_ml",
+        "et_ml",
+        "preview",
+        "lesions",
+        "report",
+        "dicom_seg",
+        *SEQUENCES,
+    )
+
+    def __init__(
+        self,
+        bundle: str | Path,
+        dataset_dir: str | Path,
+        output_dir: str | Path,
+        seed: int = 0,
+        shard: int = 0,
+        shards: int = 1,
+        dicom_seg: bool = True,
+        *,
+        settings: Settings,
+    ) -> None:
+        super().__init__(bundle, dataset_dir, output_dir, seed, settings=settings, shard=shard, shards=shards)
+        self.dicom_seg = dicom_seg
+
+    def describe(self, item: Item) -> Row:
+        files = {kind: pattern.format(item["exam"].case) for kind, pattern in FILES.items()}
+        self._remove(files)
+        if "error" in item:
+            raise item["error"]
+        try:
+            return self._write(item, files)
+        except BundleError:
+            self._remove(files)
+            raise
+
+    def _remove(self, files: dict[str, str]) -> None:
+        for file in files.values():
+            with contextlib.suppress(OSError):
+                (self.folder / file).unlink()
+
+    def _write(self, item: Item, files: dict[str, str]) -> Row:
+        exam, mask, labels = item["exam"], item["mask"], item["labels"]
+        row: Row = {"mask": files["whole_tumour" if mask.scheme.whole_tumour_only else "mask"]}
+        write_mask(self.folder / row["mask"], mask)
+        if "probabilities" in item:
+            row["probabilities"] = files["probabilities"]
+            write_volume(self.folder / files["probabilities"], item["probabilities"], mask.grid)
+        if self.dicom_seg and (series := exam.images[exam.reference][0].series):
+            from brainbundles.exams.dicom.seg import write_dicom_seg
+
+            row["dicom_seg"] = files["dicom_seg"]
+            write_dicom_seg(self.folder / files["dicom_seg"], mask, series)
+
+        volumes, lesions = region_volumes(labels, mask), find_lesions(labels, mask)
+        sizes = ", ".join(f"{column[:2].upper()} {ml:.1f} ml" for column, ml in volumes.items())
+        scan = item["image"][SEQUENCES.index(exam.reference)].numpy()
+        title = f"{exam.case[-60:]} ({TITLES[exam.reference]}):  {sizes}"
+        write_bytes(
+            self.folder / files["preview"], preview(scan, labels, mask.grid.standard.spacing, title, legend(mask))
+        )
+        write_exam_page(self.folder / files["report"], item, volumes, lesions)
+        chosen = {sequence: source.title for sequence, (source,) in exam.images.items()}
+        return (
+            row | volumes | chosen | {"lesions": len(lesions), "preview": files["preview"], "report": files["report"]}
+        )

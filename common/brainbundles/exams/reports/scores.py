@@ -1,0 +1,68 @@
+"""Scores for each case and in summary, as text and as CSV."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from brainbundles.core.intervals import Estimate, summarise
+from brainbundles.core.progress import NOTICE
+from brainbundles.core.tables import write_table
+from brainbundles.exams.task import REGIONS
+
+TABLES = ("scores.csv", "summary.csv")
+_LINES = (
+    ("Dice", "dice", ".3f"),
+    ("HD95, mm", "hd95", ".1f"),
+    ("Lesion Dice", "lesion_dice", ".3f"),
+    ("Lesion HD95", "lesion_hd95", ".1f"),
+)
+_WIDTH = 22
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A row for each case, whose `status` may also be "left_out", and the split that they come from."""
+
+    cases: list[dict[str, Any]]
+    split: str
+
+    @cached_property
+    def summary(self) -> dict[str, Estimate]:
+        return summarise(self.cases)
+
+    def empty_masks(self, region: str) -> int:
+        """How many cases the empty-mask rule decided."""
+        return sum(bool(row.get(f"empty_{region}")) for row in self.cases)
+
+    def write(self, folder: Path) -> None:
+        columns = dict.fromkeys(["case", "patient", "status", "message", *(name for row in self.cases for name in row)])
+        write_table(folder / TABLES[0], list(columns), self.cases)
+        rows = []
+        for name, estimate in self.summary.items():
+            region = name.rpartition("_")[2]
+            empty = self.empty_masks(region) if region in REGIONS else None
+            rows.append({"metric": name, **estimate._asdict(), "empty_masks": empty, "split": self.split})
+        write_table(folder / TABLES[1], ["metric", *Estimate._fields, "empty_masks", "split"], rows)
+
+    def __str__(self) -> str:
+        statuses, whole = Counter(row["status"] for row in self.cases), self.summary.get("dice_wt")
+        counts = f"{whole.cases} cases of {whole.patients} patients" if whole else "no cases"
+        lines = [f"Split: {self.split}. Scored {counts}."]
+        if statuses["left_out"]:
+            lines.append(f"Left out {statuses['left_out']} cases whose patients the bundle has seen.")
+        if statuses["failed"]:
+            lines.append(f"{statuses['failed']} cases failed, and are not in these scores.")
+        if whole:
+            regions = [region for region in (*REGIONS, "mean") if f"dice_{region}" in self.summary]
+            table = [["", *(region.upper() if region in REGIONS else region for region in regions)]]
+            for title, metric, spec in _LINES:
+                estimates = [self.summary.get(f"{metric}_{region}") for region in regions]
+                table.append([title, *(format(estimate, spec) for estimate in estimates if estimate)])
+            table.append(["Empty masks", *(str(self.empty_masks(region)) for region in regions if region in REGIONS)])
+            lines += [(row[0].ljust(13) + "".join(cell.ljust(_WIDTH) for cell in row[1:])).rstrip() for row in table]
+            lines.append(f"Brackets hold 95% bootstrap intervals over patients. {NOTICE}")
+        return "\n".join(lines)

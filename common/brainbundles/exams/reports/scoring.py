@@ -1,0 +1,101 @@
+"""Scores masks on disk, from any tool, against true masks."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from brainbundles.core.errors import BundleError
+from brainbundles.core.inputs.subjects import patient_name
+from brainbundles.core.outputs.results_folder import claim_folder
+from brainbundles.core.progress import progress_bar
+from brainbundles.core.threads import ahead
+from brainbundles.engines.handler import Row, failure
+from brainbundles.exams.metrics.cases import score_case
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.reading.layouts import find_masks
+from brainbundles.exams.reading.names import parse_name
+from brainbundles.exams.reports.scores import TABLES, Scores
+
+logger = logging.getLogger(__name__)
+WORKERS = 2
+
+
+def score_masks(
+    predicted: Path, truth: Path, output_dir: Path | None, predicted_scheme: str | None, label_scheme: str | None
+) -> Scores:
+    ours, theirs = find_masks(predicted, predicted_scheme), find_masks(truth, label_scheme)
+    if len(ours) == len(theirs) == 1 and (predicted.is_file() or truth.is_file()):
+        pairs = [(theirs[0], ours)]
+    else:
+        pairs = _pair(ours, theirs)
+    matched = {exam.case for _, candidates in pairs for exam in candidates}
+    if not matched:
+        raise BundleError(
+            f"{predicted}: no mask is named after a case in {truth}. "
+            f"Rename masks such as '{ours[0].case}' after cases such as '{theirs[0].case}'."
+        )
+    if len(matched) < len(ours):
+        logger.warning("%d predicted masks have no true mask, and are not scored.", len(ours) - len(matched))
+    if output_dir is not None:
+        identity = {"command": "score", "input": str(predicted.resolve()), "truth": str(truth.resolve())}
+        claim_folder(output_dir, identity, {}, TABLES)
+    rows = list(progress_bar("Scoring", len(pairs), ahead(lambda pair: _score(*pair), pairs, WORKERS)))
+    anonymous = all(row["patient"] == row["case"] for row in rows)
+    scores = Scores(rows, f"all masks in {truth.name}" + ("; patients unknown" if anonymous else ""))
+    if output_dir is not None:
+        scores.write(output_dir)
+    return scores
+
+
+def _path_backwards(exam: Exam) -> list[str]:
+    *folders, name = exam.case.lower().split("/")
+    return [part for part, _ in itertools.groupby([parse_name(name).prefix or name, *reversed(folders)])]
+
+
+def _shared_folders(first: Exam, second: Exam) -> int:
+    pairs = zip(_path_backwards(first), _path_backwards(second), strict=False)
+    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _closest(exam: Exam, candidates: Sequence[Exam]) -> list[Exam]:
+    best = max((_shared_folders(exam, candidate) for candidate in candidates), default=0)
+    return [candidate for candidate in candidates if _shared_folders(exam, candidate) == best]
+
+
+def _pair(predicted: list[Exam], truth: list[Exam]) -> list[tuple[Exam, list[Exam]]]:
+    """Give each true mask the predictions of the same name. Where names recur, the folders above them decide."""
+    namesakes: dict[str, tuple[list[Exam], list[Exam]]] = defaultdict(lambda: ([], []))
+    for side, exams in enumerate((predicted, truth)):
+        for exam in exams:
+            namesakes[_path_backwards(exam)[0]][side].append(exam)
+    pairs = []
+    for exam in truth:
+        candidates, rivals = namesakes[_path_backwards(exam)[0]]
+        pairs.append((exam, [found for found in _closest(exam, candidates) if _closest(found, rivals) == [exam]]))
+    return pairs
+
+
+def _score(truth: Exam, candidates: list[Exam]) -> Row:
+    row: Row = {"case": truth.case, "patient": patient_name(truth.case), "status": "ok", "message": None}
+    try:
+        if len(candidates) != 1:
+            found = " and ".join(str(exam.source) for exam in candidates) or "none"
+            raise BundleError(
+                f"{truth.source}: needs one predicted mask, found {found}. Give one, named after the case."
+            )
+        file = candidates[0].mask_file()
+        ours, theirs = file.read("--predicted_scheme"), truth.mask_file().read()
+        if not ours.grid.matches(theirs.grid):
+            raise BundleError(
+                f"{file.path}: its grid ({ours.grid}) differs from the true mask's ({theirs.grid}). "
+                "Save it on that grid."
+            )
+    except BundleError as error:
+        return row | failure(error)
+    labels = theirs.grid.from_standard(ours.grid.to_standard(ours.labels))
+    whole_only = ours.scheme.whole_tumour_only or theirs.scheme.whole_tumour_only
+    return row | score_case(labels, theirs.labels, theirs.grid.spacing, whole_tumour_only=whole_only)

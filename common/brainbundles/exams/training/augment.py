@@ -1,0 +1,156 @@
+"""Makes a training patch look as other scanners, protocols and tumours would.
+
+Each transform changes `image`, shaped (4, *spatial) of about unit variance with zero outside the brain, in place.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import RandomizableTransform
+from torch import Tensor
+from torch.nn import functional
+
+from brainbundles.exams.task import ENHANCING, FLAIR, NECROSIS, OEDEMA, SEQUENCES, T1, T1C
+
+# Where zero signal lies in a typical normalised image.
+ZERO_SIGNAL = -3.5
+
+
+def _along(matrix: Tensor, volume: Tensor, axis: int) -> Tensor:
+    """Apply a (new length, old length) matrix along one axis."""
+    return (volume.movedim(axis, -1) @ matrix.T.to(volume.device)).movedim(-1, axis)
+
+
+def _interpolation(positions: Tensor, length: int) -> Tensor:
+    """Return the matrix that samples an axis linearly at `positions`."""
+    return (1 - (positions.clamp(0, length - 1)[:, None] - torch.arange(length)).abs()).clamp(min=0)
+
+
+class PatchAugmentation(RandomizableTransform):
+    """Base class: calls `apply` with probability `prob`."""
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        if self.R.random() < self.prob:
+            self.apply(data["image"], data["label"][0])
+        return data
+
+    def apply(self, image: Tensor, label: Tensor) -> None:
+        raise NotImplementedError
+
+
+class RandUnenhanced(PatchAugmentation):
+    """Turn the tumour into a non-enhancing one, as most low-grade gliomas are, by blending T1 into the T1c."""
+
+    def __init__(self, prob: float = 0.1) -> None:
+        super().__init__(prob)
+
+    def apply(self, image: Tensor, label: Tensor) -> None:
+        healthy = (label == 0) & (image[T1] != 0) & (image[T1C] != 0)
+        if not (label == ENHANCING).any() or healthy.sum() < 100:
+            return
+        weight = (label > 0).float()
+        for axis, length in enumerate(label.shape):
+            offsets = torch.arange(length)[:, None] - torch.arange(length)
+            weight = _along((offsets.abs() <= 2) / 5, weight, axis)
+        plain, enhanced = (
+            torch.quantile(image[channel][healthy][::7], image.new_tensor([0.1, 0.5, 0.7])) for channel in (T1, T1C)
+        )
+        gain = (enhanced[2] - enhanced[0]) / (plain[2] - plain[0]).clamp(min=0.1)
+        matched = ((image[T1] - plain[1]) * gain + enhanced[1]) * (image[T1C] != 0)
+        image[T1C].lerp_(matched, (4 * weight).clamp(max=1))
+        label[label == ENHANCING] = NECROSIS
+
+
+class RandMisalignd(PatchAugmentation):
+    """Shift each sequence but the T1c by up to `voxels` along each axis, as imperfect registration does."""
+
+    def __init__(self, prob: float = 0.15, voxels: float = 1.5) -> None:
+        super().__init__(prob)
+        self.voxels = voxels
+
+    def apply(self, image: Tensor, label: Tensor) -> None:
+        for channel in range(len(image)):
+            if channel != T1C:
+                for axis, length in enumerate(label.shape):
+                    positions = torch.arange(length) + self.R.uniform(-self.voxels, self.voxels)
+                    image[channel] = _along(_interpolation(positions, length), image[channel], axis)
+
+
+class RandThickSlicesd(PatchAugmentation):
+    """Average most sequences over slabs of 2 to `thickest` voxels along one axis, and interpolate them back."""
+
+    def __init__(self, prob: float = 0.2, thickest: int = 6) -> None:
+        super().__init__(prob)
+        self.thickest = thickest
+
+    def apply(self, image: Tensor, label: Tensor) -> None:
+        axis = 0 if self.R.random() < 0.5 else self.R.randint(label.ndim)
+        length = label.shape[axis]
+        for channel in image:
+            if self.R.random() < 0.7:
+                thickness = self.R.randint(2, self.thickest + 1)
+                voxels = torch.arange(length) + self.R.randint(thickness)
+                slabs = functional.one_hot(voxels // thickness).T.float()
+                back = _interpolation((voxels + 0.5) / thickness - 0.5, len(slabs))
+                channel.copy_(_along(back @ (slabs / slabs.sum(1, keepdim=True)), channel, axis))
+
+
+class RandCoilBiasd(PatchAugmentation):
+    """Multiply each sequence's signal by a smooth bias field, whose logarithm varies by about `strength`."""
+
+    def __init__(self, prob: float = 0.3, strength: float = 0.08) -> None:
+        super().__init__(prob)
+        self.strength = strength
+
+    def apply(self, image: Tensor, label: Tensor) -> None:
+        field = torch.from_numpy(self.R.normal(0, self.strength, (len(image), *[3] * label.ndim))).float().expm1()
+        field = field.to(image.device)
+        for axis, length in enumerate(label.shape, start=1):
+            field = _along(_interpolation(torch.linspace(0, 2, length), 3), field, axis)
+        image.addcmul_((image - ZERO_SIGNAL) * (image != 0), field)
+
+
+class RandContrastd(PatchAugmentation):
+    """Change each sequence's gain, offset and contrast curve within the brain, and sometimes add noise."""
+
+    def __init__(
+        self, prob: float = 0.8, gain: float = 1.3, offset: float = 0.25, gamma: float = 1.5, noise: float = 0.2
+    ) -> None:
+        super().__init__(prob)
+        self.gain, self.offset, self.gamma, self.noise = gain, offset, gamma, noise
+
+    def apply(self, image: Tensor, label: Tensor) -> None:
+        for channel in image:
+            brain = channel != 0
+            if self.R.random() < 0.4:  # a power curve that keeps the mean level and the slope there
+                gamma = self.gamma ** self.R.uniform(-1, 1)
+                channel.div_(-ZERO_SIGNAL).add_(1).clamp_(min=1e-3).log_().mul_(gamma).exp_().sub_(1)
+                channel.mul_(-ZERO_SIGNAL / gamma)
+            channel.mul_(self.gain ** self.R.uniform(-1, 1)).add_(self.R.uniform(-self.offset, self.offset))
+            if self.R.random() < 0.2:
+                generator = torch.Generator(image.device).manual_seed(self.R.randint(2**31))
+                noise = torch.randn(channel.shape, generator=generator, device=image.device)
+                channel.add_(noise, alpha=self.R.uniform(0, self.noise))
+            channel.mul_(brain)
+
+
+class RandDropSequencesd(PatchAugmentation):
+    """Blank some sequences, never all. FLAIR alone, the commonest incomplete exam, gets the share `flair_only`.
+
+    Without T1c the target is the whole tumour alone, as in prediction.
+    """
+
+    def __init__(self, prob: float = 0.25, flair_only: float = 0.3) -> None:
+        super().__init__(prob)
+        self.flair_only = flair_only
+
+    def apply(self, image: Tensor, label: Tensor) -> None:
+        subset = 1 << FLAIR if self.R.random() < self.flair_only else self.R.randint(1, 2 ** len(SEQUENCES) - 1)
+        kept = torch.from_numpy((subset >> np.arange(len(SEQUENCES))) & 1 == 1)
+        if any(channel.any() for channel, keep in zip(image, kept, strict=True) if keep):
+            image[~kept] = 0
+            if not kept[T1C]:
+                label[label > 0] = OEDEMA

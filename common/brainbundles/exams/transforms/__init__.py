@@ -1,0 +1,1 @@
+"""From an exam's files to the network, and back to a mask."""

@@ -1,0 +1,68 @@
+"""Finds the brain in skull-stripped scans."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+from numpy.typing import NDArray
+
+from brainbundles.core.errors import BundleError
+from brainbundles.engines.case import Doubt
+from brainbundles.exams.grid import Grid, bounding_box
+from brainbundles.exams.transforms.survey import Survey, surveys
+
+MIN_BRAIN_ML = 500
+MAX_EXTENT_MM = 320
+EMPTY = "the image is empty, or holds a single value. Export it again."
+
+
+class CropBraind(Transform):
+    """Crop `scans` to the brain, and mark each one's `tissue`. Refuse empty images and those with a skull."""
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        grid: Grid = data["grid"]
+        found = surveys(data)
+        del data["surveys"]
+        brain = functools.reduce(np.logical_or, (survey.tissue for survey in found.values()))
+        box = bounding_box(brain)
+        # Taking each scan out frees its uncropped voxels before the next is copied.
+        scans = {sequence: data["scans"].pop(sequence)[box].copy(order="C") for sequence in found}
+        tissue = {sequence: brain[box] & (scans[sequence] != survey.background) for sequence, survey in found.items()}
+        problems = [
+            f"{data['exam'].path(sequence)}: {problem}"
+            for sequence, survey in found.items()
+            if (problem := self._problem(scans[sequence][tissue[sequence]], survey))
+        ]
+        if problems:
+            raise BundleError(*dict.fromkeys(problems))
+        source = data["exam"].source
+        extent = max(np.multiply(brain[box].shape, grid.standard.spacing))
+        if extent > MAX_EXTENT_MM:
+            raise BundleError(
+                f"{source}: spans {extent:.0f} mm, past the limit of {MAX_EXTENT_MM}. Check the header's spacing."
+            )
+        data = data | {"scans": scans, "tissue": tissue, "box": box}
+        if (brain_ml := np.count_nonzero(brain) * grid.voxel_ml) < MIN_BRAIN_ML:
+            data["doubts"] = [
+                *data.get("doubts", []),
+                Doubt(
+                    "unfamiliar",
+                    f"{source}: the brain measures only {brain_ml:.0f} ml. "
+                    "Check that the scan covers it and that the header's spacing is right.",
+                ),
+            ]
+        if data["truth"] is not None:
+            data["label"] = torch.from_numpy(grid.to_standard(data["truth"])[box].copy())[None]
+        return data
+
+    @staticmethod
+    def _problem(values: NDArray[Any], survey: Survey) -> str | None:
+        if values.size == 0 or values.min() == values.max():
+            return EMPTY
+        if survey.skull:
+            return f"seems to include the skull, since {survey.skull}. Strip it first, or use the bundle sasnet."
+        return None

@@ -1,0 +1,49 @@
+"""A first look at each scan: its background, its tissue, and whether it has a skull."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brainbundles.exams.grid import Grid
+
+# Skull-stripped BraTS brains measure 1.1 to 1.9 litres. A head measures 3 or more.
+MAX_BRAIN_ML = 2500
+# Shares of the typical signal. Resampling leaves ripples around the brain, which mostly stay below the first.
+TISSUE_LEVEL, NOISE_LEVEL = 0.05, 0.001
+# A brain fills at most two thirds of its image. Unmasked air, with its noise, fills nearly all.
+MAX_FILL = 0.85
+
+
+class Survey(NamedTuple):
+    """`skull` names the sign of one, if there is any."""
+
+    background: Any
+    tissue: NDArray[np.bool_]
+    skull: str | None
+
+
+def survey(scan: NDArray[Any], grid: Grid) -> Survey:
+    """The background is the value in the image's corners, so that any intensity scale and offset works."""
+    background = np.sort(scan[np.ix_(*[[0, -1]] * 3)], axis=None)[3]
+    signal = np.abs(scan[::3, ::3, ::3].astype(float) - float(background))
+    typical = np.average(signal, weights=signal) if signal.any() else 0.0
+    low, high = float(background) + np.array([-1, 1]) * TISSUE_LEVEL * typical
+    # Bounds in the scan's own kind of number, so that NumPy does not widen every voxel to compare it.
+    low, high = (float(low), float(high)) if scan.dtype.kind == "f" else (math.ceil(low), math.floor(high))
+    tissue = (scan < low) | (scan > high)
+    if np.mean(signal > NOISE_LEVEL * typical) > MAX_FILL:
+        return Survey(background, tissue, "the air is not blank")
+    ml = np.count_nonzero(tissue) * grid.voxel_ml
+    return Survey(background, tissue, f"it holds {ml / 1000:.1f} litres of tissue" if ml > MAX_BRAIN_ML else None)
+
+
+def surveys(data: dict[str, Any]) -> dict[str, Survey]:
+    """Return the survey of each of `scans`, which `data` keeps until a step that changes them takes it out."""
+    if "surveys" not in data:
+        grids = data.get("grids", {})
+        data["surveys"] = {name: survey(scan, grids.get(name, data["grid"])) for name, scan in data["scans"].items()}
+    return data["surveys"]

@@ -1,1 +1,0 @@
-"""What is fitted on a trained network's outputs."""

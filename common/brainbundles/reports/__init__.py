@@ -1,1 +1,0 @@
-"""Numbers and arrays to files."""

@@ -1,0 +1,1 @@
+"""2D pictures: from files to labels and scores."""

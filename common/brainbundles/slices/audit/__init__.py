@@ -1,0 +1,1 @@
+"""Copies, patients and leaks in a set of slices."""

@@ -1,0 +1,1 @@
+"""What is fitted on a trained classifier's outputs."""

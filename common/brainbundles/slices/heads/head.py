@@ -1,0 +1,200 @@
+"""Fits, stores and applies what follows a classifier's network: other heads, calibration and familiarity."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from monai.inferers import Inferer
+from monai.transforms import Transform
+from numpy.typing import NDArray
+from torch import nn
+
+from brainbundles.core.catalog import HEAD, weights_digest
+from brainbundles.core.errors import BundleError, unknown
+from brainbundles.core.files import write_bytes
+from brainbundles.core.settings import unescaped
+from brainbundles.engines.case import Doubt
+from brainbundles.engines.loading import Item
+from brainbundles.engines.weights import load_tensors, save_tensors
+from brainbundles.slices.batches import predict_batch
+from brainbundles.slices.classes import HEALTHY
+from brainbundles.slices.heads.calibration import NONE, Calibration, fit_temperature, probabilities
+from brainbundles.slices.heads.classifiers import Classifier
+from brainbundles.slices.heads.decoys import make_decoy
+from brainbundles.slices.heads.familiarity import Familiarity
+from brainbundles.slices.reading.layouts import Slice
+from brainbundles.slices.reading.pictures import Picture
+from brainbundles.slices.training.slice_set import SliceSet, group_weights
+
+logger = logging.getLogger(__name__)
+Step = Callable[[Item], Item]
+# A stored head depends on `_features` and `WithFeatures`. Changing them means a new format, beside this one.
+FORMAT = 1
+THUMBNAIL = 10
+MAX_SCANS, DECOYS, BATCH = 4000, (200, 1000), 32
+SOFTMAX = "softmax"
+
+
+def _features(items: Iterable[Item]) -> NDArray[np.float32]:
+    """Return the network's features, and a thumbnail for the layout that their means have lost."""
+
+    def thumbnail(item: Item) -> NDArray[Any]:
+        return cv2.resize(np.asarray(item["image"][0]), (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA).ravel()
+
+    return np.array([np.concatenate([item.get("features", []), thumbnail(item)], dtype=np.float32) for item in items])
+
+
+def _parts(head: str, heads: Mapping[str, Classifier]) -> list[str]:
+    """Return the names in a `head` such as "svm" or "xgboost+softmax"."""
+    for name in (parts := str(head).split("+")):
+        if name != SOFTMAX and name not in heads:
+            raise unknown("head", name, [SOFTMAX, *heads])
+    return parts
+
+
+def _logits(name: str, heads: Mapping[str, Classifier], items: Sequence[Item]) -> NDArray[Any]:
+    if name == SOFTMAX:
+        return np.array([item["pred"] for item in items])
+    return heads[name].logits(heads[name].describe(items))
+
+
+def _mean_logits(logits: Mapping[str, NDArray[Any]], calibrations: Mapping[str, Calibration]) -> NDArray[Any]:
+    return np.mean([calibrations[name](values) for name, values in logits.items()], axis=0)
+
+
+class HeadFitter:
+    """Fits `heads` on a run's training slices, and their calibrations and the limit of familiarity on validation.
+
+    Args:
+        slices: the run's slices, as `framing` left them.
+        features: the rest of the preprocessing.
+        masking: what marks the tumour for the heads.
+        head: the head that predictions use. Those joined by "+" are averaged.
+    """
+
+    def __init__(
+        self,
+        slices: SliceSet,
+        network: nn.Module,
+        inferer: Inferer,
+        framing: Step,
+        features: Step,
+        masking: Step,
+        heads: Mapping[str, Classifier],
+        head: str = SOFTMAX,
+    ) -> None:
+        self.slices, self.network, self.inferer, self.heads, self.head = slices, network, inferer, heads, head
+        self.framing, self.features, self.masking, self.parts = framing, features, masking, _parts(head, heads)
+        self.calibrations: dict[str, Calibration] = {}
+
+    def _predicted(self, items: Sequence[Item], summary: Callable[[list[Item]], dict[str, Any]]) -> dict[str, Any]:
+        """Predict `items` batch by batch, and join the arrays that `summary` makes of each batch."""
+        batches = []
+        for start in range(0, len(items), BATCH):
+            batch = predict_batch(list(map(self.features, items[start : start + BATCH])), self.network, self.inferer)
+            batch = list(map(self.masking, batch)) if self.heads else batch
+            batches.append({"features": _features(batch), **summary(batch)})
+        return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
+
+    def _described(self, batch: list[Item]) -> dict[str, Any]:
+        # A partial label counts as the likeliest of its classes.
+        labels = np.array([np.where(item["label"], item["pred"], -np.inf).argmax() for item in batch])
+        return {"labels": labels} | {name: head.describe(batch) for name, head in self.heads.items()}
+
+    def _scored(self, batch: list[Item]) -> dict[str, Any]:
+        return {name: _logits(name, self.heads, batch) for name in (SOFTMAX, *self.heads)}
+
+    def _calibrate(self, scored: Mapping[str, NDArray[Any]]) -> None:
+        right, weights = np.array([item["label"] for item in self.slices.val]), group_weights(self.slices.val)
+        types = [column for column, name in enumerate(self.slices.classes) if name != HEALTHY]
+        self.calibrations = {name: Calibration.fit(scored[name], right, types, weights) for name in self.calibrations}
+        if len(self.parts) > 1:
+            joint = _mean_logits({name: scored[name] for name in self.parts}, self.calibrations)
+            self.calibrations[self.head] = Calibration(fit_temperature(joint, right), [], [])
+
+    def fit(self) -> None:
+        self.network.eval()
+        train, val = self.slices.train, self.slices.val
+        known = self._predicted(train if self.heads else train[:: len(train) // MAX_SCANS + 1], self._described)
+        for name, head in self.heads.items():
+            head.fit(known[name], known["labels"], len(self.slices.classes))
+        self.calibrations = dict.fromkeys((SOFTMAX, *self.heads), NONE)
+        scans = known["features"]
+        if val:
+            self._calibrate(scored := self._predicted(val, self._scored))
+            held_out = scored["features"]
+        else:
+            logger.warning("There is no validation split, so the probabilities are not calibrated.")
+            scans, held_out = np.delete(scans, slice(1, None, 5), axis=0), scans[1::5]
+        decoys = (
+            self.framing({"slice": Slice("decoy", Path()), "picture": Picture(make_decoy(seed))})
+            for seed in range(np.clip(len(scans), *DECOYS))
+        )
+        odd = self._predicted([{"image": decoy["image"]} for decoy in decoys], lambda batch: {})
+        self.familiarity = Familiarity.fit(scans, odd["features"], held_out)
+
+    def write(self, bundle: Path) -> None:
+        files = {}
+        for head in self.heads.values():
+            for name, content in zip(head.files, head.dump(), strict=True):
+                write_bytes((bundle / HEAD).with_name(name), content, sync=True)
+                files[name] = hashlib.sha256(content).hexdigest()
+        arrays = {name: torch.from_numpy(getattr(self.familiarity, name)) for name in ("means", "whiteners")}
+        calibrations = {name: asdict(each) for name, each in self.calibrations.items()}
+        values = {"files": files, "calibrations": calibrations, "limit": self.familiarity.limit}
+        save_tensors(bundle / HEAD, {"format": FORMAT, "weights": weights_digest(bundle), **values, **arrays})
+
+
+class Classifyd(Transform):
+    """Add calibrated `probabilities` by class, from the chosen `head`, and say so if the picture is `unfamiliar`."""
+
+    def __init__(
+        self,
+        bundle: str | Path,
+        classes: Sequence[str],
+        heads: Mapping[str, Classifier] | None = None,
+        head: str = SOFTMAX,
+    ) -> None:
+        self.path, self.classes, self.heads = Path(bundle) / HEAD, unescaped(classes), heads or {}
+        self.parts, stored = _parts(head, self.heads), load_tensors(self.path)
+        if stored.get("format") != FORMAT:
+            raise BundleError(f"{self.path}: not a calibration of this release. Upgrade brainbundles.")
+        if stored["weights"] != weights_digest(Path(bundle)):
+            raise BundleError(f"{self.path}: belongs to other weights. Restore both files from a copy, or train again.")
+        for name in set(self.parts) - {SOFTMAX}:
+            self.heads[name].load([self._checked(file, stored["files"]) for file in self.heads[name].files])
+        self.calibrations = {name: Calibration(**each) for name, each in stored["calibrations"].items()}
+        self.joint = self.calibrations.get(head, NONE) if len(self.parts) > 1 else NONE
+        self.familiarity = Familiarity(stored["means"].numpy(), stored["whiteners"].numpy(), stored["limit"])
+
+    def _checked(self, name: str, digests: Mapping[str, str]) -> bytes:
+        path = self.path.with_name(name)
+        if path.is_file() and hashlib.sha256(content := path.read_bytes()).hexdigest() == digests.get(name):
+            return content
+        raise BundleError(f"{path}: missing, or not fitted with these weights. Restore it from a copy, or train again.")
+
+    def __call__(self, data: Item) -> Item:
+        (features,) = _features([data])
+        if len(features) != self.familiarity.means.shape[1]:
+            raise BundleError(f"{self.path}: does not fit this network and inferer. Use those of its training.")
+        logits = _mean_logits({name: _logits(name, self.heads, [data]) for name in self.parts}, self.calibrations)
+        (chances,) = probabilities(self.joint(logits))
+        data = data | {"probabilities": dict(zip(self.classes, chances.tolist(), strict=True))}
+        if data["frame"].white == data["frame"].black or self.familiarity.oddness(features) > self.familiarity.limit:
+            data["doubts"] = [
+                *data.get("doubts", []),
+                Doubt(
+                    "unfamiliar",
+                    f"{data['slice'].source}: unlike the slices that the model was trained on. "
+                    "Check that it is a brain MRI, and do not rely on its label.",
+                ),
+            ]
+        return data

@@ -1,0 +1,81 @@
+"""Writes each slice's label and probabilities to `predictions.csv`, with its mask and its Grad-CAM overlay."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch import nn
+
+from brainbundles.core.errors import BundleError
+from brainbundles.core.settings import Settings, unescaped
+from brainbundles.engines.handler import Row
+from brainbundles.engines.journal import TABLE, JournalledHandler
+from brainbundles.engines.loading import Item
+from brainbundles.slices.classes import assumption
+from brainbundles.slices.reports.gradcam import Explainer
+from brainbundles.slices.reports.mask_files import mask_picture, smooth_stacks, write_png
+
+logger = logging.getLogger(__name__)
+
+
+def answer(item: Item, column: str) -> Row:
+    """Return a slice's best class under `column`, and its probabilities."""
+    if "error" in item:
+        raise item["error"]
+    chances = item["probabilities"]
+    return {column: max(chances, key=chances.get)} | {f"p_{name}": chance for name, chance in chances.items()}
+
+
+class LabelWriter(JournalledHandler):
+    """With `stacks`, each folder's slices are one volume, in the order of their names' numbers."""
+
+    unit, outputs, file_columns = "slice", (TABLE, "gradcam", "masks"), ("mask", "gradcam")
+
+    def __init__(
+        self,
+        bundle: str | Path,
+        dataset_dir: str | Path,
+        output_dir: str | Path,
+        classes: Sequence[str],
+        network: nn.Module,
+        seed: int = 0,
+        gradcam: bool = False,
+        stacks: bool = False,
+        shard: int = 0,
+        shards: int = 1,
+        *,
+        settings: Settings,
+    ) -> None:
+        if stacks and shards > 1:
+            raise BundleError("a stack cannot be split into shards. Leave out --stacks or --shards.")
+        super().__init__(
+            bundle, dataset_dir, output_dir, seed, settings=settings, shard=shard, shards=shards, reuse=not stacks
+        )
+        self.classes, self.stacks = unescaped(classes), stacks
+        chances = (f"p_{name}" for name in self.classes)
+        self.columns = ["case", "source", "status", "message", "mask", "label", *chances, "gradcam", "note"]
+        self.explainer, self.note = Explainer(network) if gradcam else None, assumption(self.classes)
+
+    def describe(self, item: Item) -> Row:
+        files = {"gradcam": f"gradcam/{item['slice'].case}.png", "mask": f"masks/{item['slice'].case}_mask.png"}
+        for file in files.values():
+            with contextlib.suppress(OSError):
+                (self.folder / file).unlink()
+        row, pictures = answer(item, "label"), {}
+        if "pred_mask" in item:
+            pictures["mask"] = mask_picture(item["pred_mask"])
+        if self.explainer:
+            pictures["gradcam"] = self.explainer.overlay(item, self.classes.index(row["label"]))
+        for column, picture in pictures.items():
+            write_png(self.folder / files[column], picture)
+        return row | {column: files[column] for column in pictures} | {"note": self.note}
+
+    def finish(self) -> None:
+        if self.stacks:
+            smooth_stacks([self.folder / row["mask"] for row in self.rows if row.get("mask")])
+        if self.note:
+            logger.warning("%s", self.note)
+        super().finish()

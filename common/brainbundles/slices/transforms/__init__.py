@@ -1,0 +1,1 @@
+"""From a slice's file to the network, and back to a mask."""

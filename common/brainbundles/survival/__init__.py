@@ -1,0 +1,1 @@
+"""Survival from masks and age."""

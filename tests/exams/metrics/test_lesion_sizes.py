@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from brainbundles.exams.grid import Grid
+from brainbundles.exams.metrics.lesion_sizes import find_lesions, largest_diameters
+from brainbundles.exams.reading.schemes import SCHEMES, Mask
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_ellipsoid_has_its_axes_as_diameters(seed):
+    random = np.random.default_rng(seed)
+    spacing, angle = (random.uniform(1, 5), *random.uniform(0.4, 1, 2)), random.uniform(0, np.pi)
+    long, short = random.uniform(30, 45), random.uniform(12, 25)
+    z, y, x = np.ix_(*(np.arange(-n, n + 1) * side for n, side in zip((5, 60, 60), spacing, strict=True)))
+    turned = (x + 1j * y) * np.exp(1j * angle)
+    inside = (2 * turned.real / long) ** 2 + (2 * turned.imag / short) ** 2 + (z / 9) ** 2 <= 1
+    assert largest_diameters(inside, spacing) == pytest.approx((long, short), abs=1.2)
+
+
+def test_lesions_are_counted_measured_and_ordered():
+    labels = np.zeros((20, 40, 40), np.uint8)
+    labels[1, 1, 1] = labels[2, 2, 2] = 2  # they touch at a corner
+    labels[8:13, 10:30, 10:30] = 2
+    labels[10, 20, 12:21] = 3
+    grid = Grid(labels.shape, np.array([[0, 0, 1, 0], [0, 1, 0, 0], [2, 0, 0, 0], [0, 0, 0, 1.0]]))
+    large, small = find_lesions(labels, Mask(labels, grid, SCHEMES["brats2023"]))
+    assert large.volumes == {"wt_ml": 4.0, "tc_ml": 0.018, "et_ml": 0.018} and labels[large.centre] == 3
+    assert large.diameters["tc"] == (9, 1) and large.diameters["wt"] == pytest.approx([19 * 2**0.5 + 1] * 2)
+    assert small.diameters == {"wt": (1, 1)} and small.volumes["wt_ml"] == 0.004
+    assert find_lesions(0 * labels, Mask(labels, grid, SCHEMES["binary"])) == []

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from brainbundles.slices.heads.calibration import Calibration, fit_temperature, probabilities
+from brainbundles.slices.heads.familiarity import Familiarity
+
+
+@pytest.mark.parametrize("temperature", [0.5, 1, 3])
+def test_the_true_temperature_is_recovered_from_partly_partial_labels(temperature):
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 2, (6000, 4))
+    fitting = random.multinomial(1, probabilities(logits)).astype(bool)
+    fitting[:2000, 1:] = fitting[:2000, 1:].any(1, keepdims=True)
+    assert fit_temperature(logits * temperature, fitting) == pytest.approx(temperature, rel=0.06)
+
+
+def test_offsets_undo_a_lean_between_types_and_leave_health_alone():
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 2, (6000, 4))
+    fitting = random.multinomial(1, probabilities(logits)).astype(bool)
+    leaning = Calibration(1, [0, 1, 3], [0.6, -0.6, 0])(logits)
+    fitted = Calibration.fit(leaning, fitting, [0, 1, 3], np.ones(6000))
+    assert fitted.offsets == pytest.approx([-0.6, 0.6, 0], abs=0.1)
+    assert probabilities(fitted(leaning))[:, 2] == pytest.approx(probabilities(leaning, fitted.temperature)[:, 2])
+
+
+def test_a_few_right_answers_do_not_make_a_model_certain():
+    assert fit_temperature(2 * np.eye(4), np.eye(4, dtype=bool)) > 0.7
+
+
+def test_new_scans_stay_familiar_and_other_pictures_do_not():
+    random = np.random.default_rng(0)
+    mixing = random.normal(size=(8, 30))
+
+    def scans(count):
+        return random.normal(size=(count, 8)) @ mixing + random.normal(0, 0.3, (count, 30))
+
+    head = Familiarity.fit(scans(1000), random.normal(0, 2, (500, 30)), scans(300))
+    assert np.mean([head.oddness(row) > head.limit for row in scans(1000)]) < 0.02
+    assert all(head.oddness(row) > head.limit for row in random.uniform(-4, 4, (200, 30)))

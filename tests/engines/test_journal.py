@@ -33,7 +33,7 @@ def test_a_stopped_run_carries_on_and_only_what_changed_is_done_again(trained, p
     calls.update(count=0, limit=5)
     with pytest.raises(KeyboardInterrupt):
         brainbundles.predict(exams, trained.bundle, "out")
-    with (tmp_path / "out/.progress/0.jsonl").open("a") as journal:
+    with (tmp_path / "out/.brainbundles/journals/0.jsonl").open("a") as journal:
         journal.write('{"key": "cut sh')
     rows, count = predicted()
     assert rows == expected and count in (3, 4)

@@ -14,7 +14,8 @@ from brainbundles.core.digests import digest, stamps
 from brainbundles.core.errors import BundleError, unknown
 from brainbundles.core.files import read_json, write_json
 from brainbundles.core.inputs.tree import walk
-from brainbundles.core.outputs.results_folder import claim_folder
+from brainbundles.core.outputs import ledger
+from brainbundles.core.outputs.results_folder import RECORD, claim_folder, read_record
 from brainbundles.engines import runs
 from brainbundles.exams.task import SEQUENCES
 from brainbundles.slices.reading.layouts import TABLE_SUFFIXES, find_slices
@@ -74,7 +75,12 @@ def compare(
         "input": digest(dataset_dir.resolve(), _data_version(dataset_dir, folder, settings)),
         "comparison": digest(folds, {name: settings[name] for name in sorted(settings.keys() - {"device", "workers"})}),
     }
+    unnoted = read_record(folder) is not None and not ledger.is_guarded(folder, RECORD)
     claim_folder(folder, identity, {"dataset_dir": dataset_dir, "folds": folds, "settings": settings}, OUTPUTS)
+    if unnoted:
+        for result in folder.glob(f"*/{RESULT}"):
+            ledger.take_over(result.parent, [RESULT])
+    ledger.check_free(folder / entrant.name / RESULT for entrant in entrants)
     results = {}
     for entrant in entrants:
         own, weights = folder / entrant.name, digest(weights_digest(entrant.bundle), entrant.overlay)
@@ -101,6 +107,7 @@ def compare(
         used = entrant.known("inference.json", used)
         costs = measure_costs(timed, dataset_dir, list(scored), used)
         results[entrant.name] = {"weights": weights, "split": scores.split, "rows": scores.cases, "costs": costs}
+        ledger.guard(own, [RESULT])
         write_json(own / RESULT, results[entrant.name])
     rows, costs = ({name: result[key] for name, result in results.items()} for key in ("rows", "costs"))
     comparison = Comparison(rows, costs, results[entrants[0].name]["split"])

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+logger = logging.getLogger(__name__)
 
 
 class BundleError(Exception):
@@ -20,6 +23,23 @@ def find_bundle_error(error: BaseException | None) -> BundleError | None:
     while error is not None and type(error).__name__ != BundleError.__name__:
         error = error.__cause__
     return error if error is None or isinstance(error, BundleError) else BundleError(*error.args)
+
+
+def root_cause(error: BaseException) -> str:
+    """Describe in one line the exception that began a chain."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}".removesuffix(": ")
+
+
+def case_error(error: Exception, source: object) -> BundleError:
+    """Return why the case at `source` has failed. It has no traceback, which would keep the case's voxels alive."""
+    if cause := find_bundle_error(error):
+        return BundleError(*cause.args)
+    logger.debug("%s has failed.", source, exc_info=error)
+    return BundleError(
+        f"{source}: could not be processed ({root_cause(error)}). Check its files, or else report this fault."
+    )
 
 
 @contextlib.contextmanager
@@ -43,7 +63,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> BundleError:
 
 def first_few(problems: Sequence[str], limit: int = 50) -> list[str]:
     """Cut short a list of problems that one mistake can make thousands long."""
-    return [*problems[:limit], *([f"... and {len(problems) - limit} more."] if len(problems) > limit else [])]
+    if len(problems) <= limit:
+        return list(problems)
+    return [*problems[:limit], f"... and {len(problems) - limit} more."]
 
 
 def raise_failures(rows: Sequence[Mapping[str, object]]) -> None:

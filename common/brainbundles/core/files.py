@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.outputs import ledger
 
 
 @contextlib.contextmanager
@@ -31,7 +32,10 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def replacing(path: Path, *, sync: bool = False) -> Iterator[BinaryIO]:
-    """Open a file that replaces `path` once it is whole. With `sync`, the content also survives a power cut."""
+    """Open a file that replaces `path` once it is whole, and where the `ledger` allows it.
+
+    With `sync`, the content also survives a power cut.
+    """
     partial = path.with_name(f".{secrets.token_hex(4)}.part")
     try:
         with writing(path):
@@ -41,7 +45,7 @@ def replacing(path: Path, *, sync: bool = False) -> Iterator[BinaryIO]:
                 if sync:
                     file.flush()
                     os.fsync(file.fileno())
-            partial.replace(path)
+            ledger.put(partial, path, sync=sync)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
@@ -59,7 +63,7 @@ def new_folder(parent: Path, prefix: str = "") -> Path:
     return next(folder for folder in folders if not folder.exists()).absolute()
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_json(path: Path, content: object) -> None:
     write_bytes(path, (json.dumps(content, indent=4, default=os.fspath) + "\n").encode())
 
 

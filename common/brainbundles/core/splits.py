@@ -11,11 +11,25 @@ from typing import NamedTuple
 
 from brainbundles.core.errors import BundleError, first_few, unknown
 from brainbundles.core.inputs.subjects import patient_name
-from brainbundles.core.tables import read_table, write_table
+from brainbundles.core.tables import Lookalike, read_table, same_spelling, write_table
 
 SPLITS = ("train", "val", "test")
 FILE_COLUMN = ("filename", "filepath", "path", "image", "imagepath", "imagename")
-PATIENT_COLUMN = ("patientid", "pid", "subject", "subjectid")
+PATIENT_COLUMN = (
+    "patientid",
+    "pid",
+    *(
+        who + number
+        for who in ("patient", "subject", "participant")
+        for number in ("", "id", "no", "nr", "num", "number", "code")
+    ),
+    *("patid", "ptid", "subjid", "mrn"),
+)
+SPLIT_COLUMN = ("subset", "partition", "datasplit", "splitname")
+GROUP_COLUMN = ("groupid",)
+SPLIT_LIKE = Lookalike(
+    r"split|\b(set|fold|phase|train|training|test|testing|val|validation|holdout)\b", r"\bdata set\b"
+)
 _SPELLINGS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
@@ -58,7 +72,7 @@ def declared_split(
 
 
 def split_named(word: str) -> str | None:
-    return _SPELLINGS.get(word.lower())
+    return _SPELLINGS.get(unicodedata.normalize("NFKC", word).lower())
 
 
 def folder_split(case: str) -> str | None:
@@ -81,6 +95,14 @@ def _below(folder: Path, rows: dict[int, dict[str, str]]) -> dict[int, dict[str,
     return rows
 
 
+def with_one_spelling(rows: dict[int, dict[str, str]]) -> dict[int, dict[str, str]]:
+    """Spell each patient and group in one way, since "P1" and "p1" on two sides would be a leak."""
+    for column in ("patient", "group"):
+        spelling = same_spelling(row[column] for row in rows.values() if column in row)
+        rows = {line: row | {column: spelling[row[column]]} if column in row else row for line, row in rows.items()}
+    return rows
+
+
 def read_split(
     path: Path, names: Mapping[str, str], *, keep_absent: bool = False, folder: Path | None = None
 ) -> dict[str, SplitRow]:
@@ -90,7 +112,8 @@ def read_split(
         parts = name.split("/")
         for start in range(len(parts)):
             by_tail["/".join(parts[start:])][case] = None
-    table = read_table(path, ("case", "split"), {"case": ("file", *FILE_COLUMN), "patient": PATIENT_COLUMN})
+    columns = {"case": ("file", *FILE_COLUMN), "patient": PATIENT_COLUMN, "split": (*SPLIT_COLUMN, "set")}
+    table = with_one_spelling(read_table(path, ("case", "split"), columns | {"group": GROUP_COLUMN}))
     rows = {line: row | {"case": plain_path(row["case"])} for line, row in table.items()}
     assignments: dict[str, SplitRow] = {}
     problems = []

@@ -12,9 +12,12 @@ from ignite.engine import Events
 from monai.engines import SupervisedEvaluator
 from torch import nn
 
-from brainbundles.core.errors import BundleError
+from brainbundles.core.errors import BundleError, case_error, find_bundle_error, root_cause
 from brainbundles.engines.hardware import check_device
-from brainbundles.engines.loading import Item
+from brainbundles.engines.loading import Item, source_of
+
+# Prepared cases are much alike. If this many fail in one way before any gets through, the settings are at fault.
+SAME_FAILURES = 3
 
 
 def not_finite(source: Path) -> BundleError:
@@ -25,6 +28,7 @@ class CaseEvaluator(SupervisedEvaluator):
     """The base of the evaluators. An iteration's output is its case, or list of cases, after `postprocessing`.
 
     A case that has an `error`, is `left_out` or is `skipped` passes through untouched, for the handlers to report.
+    A handler that reports them sets `isolating`, and an exception in a case then becomes its `error`.
     """
 
     def __init__(
@@ -39,11 +43,14 @@ class CaseEvaluator(SupervisedEvaluator):
     ) -> None:
         device = check_device(device)
         self.postprocessing, self.key_metrics = postprocessing, key_val_metric or {}
+        self.isolating, self._proven = False, False
+        self._causes: list[str] = []
         super().__init__(
             device,
             val_data_loader,
             network.to(device),
             inferer=inferer,
+            iteration_update=self._step,
             key_val_metric=key_val_metric,
             val_handlers=val_handlers,
             decollate=False,
@@ -54,6 +61,36 @@ class CaseEvaluator(SupervisedEvaluator):
     def predict(self, items: Sequence[Item]) -> list[Item]:
         """Predict prepared cases outside a run."""
         raise NotImplementedError
+
+    def _step(self, engine: SupervisedEvaluator, batch: Any) -> Any:
+        cases = batch if isinstance(batch, list) else [batch]
+        try:
+            output = self._iteration(engine, batch)
+        except Exception as error:
+            if not self.isolating:
+                raise
+            if len(cases) > 1:
+                return [done for case in cases for done in self._step(engine, [case])]
+            self._raise_if_settings(error, source_of(cases[0]))
+            failed = cases[0] | {"error": case_error(error, source_of(cases[0]))}
+            return [failed] if isinstance(batch, list) else failed
+        self._proven = self._proven or any("error" not in case and "left_out" not in case for case in cases)
+        return output
+
+    def _raise_if_settings(self, error: Exception, source: object) -> None:
+        """End the run if no case has got through, and the cause is not this case's own."""
+        if self._proven:
+            return
+        if cause := find_bundle_error(error):
+            if not str(cause).startswith(str(source)):
+                raise cause from None
+            return
+        self._causes.append(root_cause(error))
+        if self._causes.count(self._causes[-1]) == SAME_FAILURES:
+            raise BundleError(
+                f"the first {SAME_FAILURES} cases all fail in the network or after it ({self._causes[-1]}). "
+                "Check the settings that you changed."
+            ) from error
 
     def _release(self) -> None:
         self.state.batch = self.state.output = None

@@ -11,7 +11,8 @@ from typing import Any, ClassVar
 from ignite.engine import Events
 
 from brainbundles.core.catalog import weights_digest
-from brainbundles.core.errors import BundleError, raise_failures
+from brainbundles.core.errors import BundleError, case_error, raise_failures
+from brainbundles.core.outputs.changed_settings import changed_settings
 from brainbundles.core.outputs.results_folder import claim_folder
 from brainbundles.core.progress import progress_bar
 from brainbundles.core.settings import Settings
@@ -57,6 +58,7 @@ class CaseHandler:
         raise_failures(self.rows)
 
     def attach(self, engine: CaseEvaluator) -> None:
+        engine.isolating = True
         engine.add_event_handler(Events.STARTED, self._start)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._submit)
         engine.add_event_handler(Events.COMPLETED, self._complete)
@@ -72,7 +74,8 @@ class CaseHandler:
             runtime = engine.inferer.runtime_for(engine.network, device)
             precision = pick_precision(engine.inferer.precision, device)
         details = {"bundle": str(self.bundle), "seed": self.seed, "device": str(device)}
-        claim_folder(self.folder, identity, details | {"precision": precision, "runtime": runtime}, self.outputs)
+        details |= {"precision": precision, "runtime": runtime, "settings": changed_settings(self.settings)}
+        claim_folder(self.folder, identity, details, self.outputs)
         release_freed_memory()
         self.rows = []
         loader: Any = engine.data_loader
@@ -84,8 +87,8 @@ class CaseHandler:
         row = {"case": item[self.unit].case, "source": str(item[self.unit].source), "status": "ok", "message": None}
         try:
             row |= self.describe(item)
-        except BundleError as error:
-            return row | failure(error)
+        except Exception as error:
+            return row | failure(case_error(error, row["source"]))
         if item.get("doubts") and row["status"] == "ok":
             row |= verdict(item["doubts"])
             logger.warning("%s", row["message"])

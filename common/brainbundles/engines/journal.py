@@ -5,24 +5,41 @@ from __future__ import annotations
 import contextlib
 import json
 import logging
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from filelock import FileLock
-
 from brainbundles.core.digests import code_digest, digest, stamps
-from brainbundles.core.errors import BundleError
+from brainbundles.core.errors import BundleError, find_bundle_error, root_cause
 from brainbundles.core.files import write_bytes, writing
+from brainbundles.core.outputs import ledger
+from brainbundles.core.outputs.results_folder import RECORD, folder_lock
 from brainbundles.core.settings import PATHS, Settings
 from brainbundles.core.tables import write_table
+from brainbundles.engines.case import Doubt
 from brainbundles.engines.evaluator import CaseEvaluator
 from brainbundles.engines.handler import CaseHandler, Row
 from brainbundles.engines.loading import Item
 
 logger = logging.getLogger(__name__)
-TABLE, FOLDER = "predictions.csv", ".progress"
+TABLE = "predictions.csv"
+# Where version 0.1, which kept no ledger, had its journals.
+FIRST_JOURNALS = ".progress"
 _NO_EFFECT = (*PATHS, "workers", "shard", "shards")
+
+
+def _entries(journal: Path) -> Iterator[dict[str, Any]]:
+    for line in journal.read_bytes().splitlines():
+        with contextlib.suppress(ValueError):  # a killed run may leave half a line
+            yield json.loads(line)
+
+
+def kept_mask(path: Path) -> Doubt:
+    return Doubt(
+        "review",
+        f"{path}: not as brainbundles wrote it, so it is kept. For the model's mask, move it away and run again.",
+    )
 
 
 class JournalledHandler(CaseHandler):
@@ -33,6 +50,8 @@ class JournalledHandler(CaseHandler):
 
     command, title = "predict", "Predicting"
     file_columns: ClassVar[Sequence[str]]
+    patterns: ClassVar[Mapping[str, str]] = {}
+    """Each file that a case may get, below the output folder, with {} for the case's name."""
     columns: Sequence[str]
 
     def __init__(self, *where: Any, settings: Settings, shard: int = 0, shards: int = 1, reuse: bool = True) -> None:
@@ -41,28 +60,78 @@ class JournalledHandler(CaseHandler):
             raise BundleError(f"shard {shard} of {shards} is impossible. Shards count from 0.")
         config = {name: value for name, value in settings.config.items() if name not in _NO_EFFECT}
         self.shard, self.shards, self.reuse, self.version = shard, shards, reuse, digest(config, code_digest())
-        self.journal = self.folder / FOLDER / f"{shard}.jsonl"
+        self.journal = ledger.scratch(self.folder, "journals") / f"{shard}.jsonl"
 
     def files(self, row: Row) -> list[Path]:
         return [self.folder / row[column] for column in self.file_columns if row.get(column)]
+
+    def cleared(self, case: str) -> dict[str, str]:
+        """Remove a case's earlier outputs, but for those that were changed, and return its name for each pattern."""
+        names = {kind: pattern.format(case) for kind, pattern in self.patterns.items()}
+        for name in names.values():
+            with writing(self.folder / name):
+                ledger.remove(self.folder / name)
+        return names
+
+    @contextlib.contextmanager
+    def optional(self, item: Item, name: str) -> Iterator[None]:
+        """Write the file `name`, which the result can do without. If that fails, the case gets a doubt."""
+        try:
+            yield
+        except Exception as error:
+            logger.debug("%s was not written.", name, exc_info=error)
+            cause = find_bundle_error(error) or f"{self.folder / name}: could not be made ({root_cause(error)})."
+            doubt = Doubt("review", f"{' '.join(str(cause).splitlines())} The rest of the result is written.")
+            item["doubts"] = [*item.get("doubts", []), doubt]
+            item["incomplete"] = True
 
     def _entry(self, row: Row) -> bytes:
         entry = {"key": self.keys[row["case"]], "row": row, "files": stamps(self.files(row))}
         return json.dumps(entry).encode() + b"\n"
 
-    def _entries(self) -> Iterator[dict[str, Any]]:
-        for path in sorted(self.journal.parent.glob("*.jsonl"), key=lambda path: path == self.journal):
-            for line in path.read_bytes().splitlines():
-                with contextlib.suppress(ValueError):  # a killed run may leave half a line
-                    yield json.loads(line)
+    def _untouched(self, entry: dict[str, Any]) -> bool:
+        return entry["files"] == stamps(self.files(entry["row"]))
 
     def _finished(self) -> dict[str, Row]:
+        journals = sorted(self.journal.parent.glob("*.jsonl"), key=lambda path: path == self.journal)
         return {
             entry["row"]["case"]: entry["row"]
-            for entry in self._entries()
-            if entry["key"] == self.keys.get(entry["row"]["case"])
-            and entry["files"] == stamps(self.files(entry["row"]))
+            for journal in journals
+            for entry in _entries(journal)
+            if entry["key"] == self.keys.get(entry["row"]["case"]) and self._untouched(entry)
         }
+
+    def _adopt_first_version(self) -> None:
+        """Its journals give each file's size and time. A stack's masks were smoothed later, but before the table."""
+        began, ended = (self.folder / ledger.EARLIER / name for name in (RECORD, TABLE))
+        for journal in (self.folder / FIRST_JOURNALS).glob("*.jsonl"):
+            for entry in _entries(journal):
+                for path, stamp in zip(self.files(entry["row"]), entry["files"], strict=False):
+                    if not path.is_file() or ledger.was_written(path):
+                        continue
+                    smoothed = not self.reuse and ended.exists()
+                    smoothed = smoothed and began.stat().st_mtime <= path.stat().st_mtime <= ended.stat().st_mtime
+                    if smoothed or stamps([path]) == [stamp]:
+                        ledger.adopt(path)
+
+    def _set_aside_departed(self) -> None:
+        """Move away the outputs of cases that the input no longer has."""
+        current = {self.folder / pattern.format(case) for pattern in self.patterns.values() for case in self.keys}
+        forms = re.compile("|".join(".+".join(map(re.escape, each.split("{}"))) for each in self.patterns.values()))
+        others = (path for name in self.outputs for path in ledger.files_at(self.folder / name) if path not in current)
+        departed = [path for path in others if forms.fullmatch(path.relative_to(self.folder).as_posix())]
+        moved = 0
+        for path in filter(ledger.was_written, departed):
+            if ledger.is_ours(path):
+                ledger.copy_to_earlier(self.folder, path)
+                ledger.remove(path)
+                moved += 1
+            else:
+                logger.warning("%s: its case has left the input. It was changed, so it stays where it is.", path)
+        if moved:
+            logger.warning(
+                "Moved %d files of cases that have left the input to %s", moved, self.folder / ledger.EARLIER
+            )
 
     def _start(self, engine: CaseEvaluator) -> None:
         super()._start(engine)
@@ -70,9 +139,14 @@ class JournalledHandler(CaseHandler):
         items: list[Item] = loader.dataset.data
         cases = [item[self.unit] for item in items]
         self.keys = {each.case: digest(self.version, str(each.source), stamps(each.files)) for each in cases}
+        with writing(self.folder), folder_lock(self.folder):
+            if not self.journal.parent.exists():
+                self._adopt_first_version()
+                self.journal.parent.mkdir()
+            self._set_aside_departed()
         own = {each.case for each in cases[self.shard :: self.shards]}
         earlier = self._finished() if self.reuse else {}
-        self.rows = [row for case, row in earlier.items() if case in own and row["status"] != "failed"]
+        self.rows = [row for case, row in earlier.items() if case in own and not row.get("again")]
         if self.rows:
             logger.info("Kept %d results of an earlier run.", len(self.rows))
         write_bytes(self.journal, b"".join(map(self._entry, self.rows)))
@@ -80,6 +154,11 @@ class JournalledHandler(CaseHandler):
         for item in items:
             item["skipped"] = item[self.unit].case not in remaining
         self._bar.reset(len(remaining))
+
+    def _row(self, item: Item) -> Row:
+        """`again` marks a result that the next run must not keep, since it may do better or has more to say."""
+        row = super()._row(item)
+        return row | {"again": row["status"] == "failed" or "incomplete" in item}
 
     def _described(self, items: Sequence[Item]) -> list[Row]:
         rows = super()._described([item for item in items if not item["skipped"]])
@@ -90,7 +169,7 @@ class JournalledHandler(CaseHandler):
     def finish(self) -> None:
         own = {row["case"]: {column: row.get(column) for column in self.columns} for row in self.rows}
         self.rows = [own[case] for case in self.keys if case in own]
-        with FileLock(self.journal.with_name("lock")):
+        with folder_lock(self.folder):
             rows = (self._finished() if self.shards > 1 else {}) | own
             write_table(self.folder / TABLE, self.columns, (rows[case] for case in self.keys if case in rows))
         share = f", with {len(rows)} of {len(self.keys)} cases so far" if len(rows) < len(self.keys) else ""

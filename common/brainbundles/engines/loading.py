@@ -7,10 +7,15 @@ from typing import Any
 
 from monai.data import Dataset
 
-from brainbundles.core.errors import BundleError, find_bundle_error
+from brainbundles.core.errors import case_error
 from brainbundles.core.threads import ahead
 
 Item = dict[str, Any]
+
+
+def source_of(item: Item) -> object:
+    """Return the path of a case's exam or slice."""
+    return getattr(item.get("exam") or item.get("slice"), "source", "a case")
 
 
 class CaseDataset(Dataset):
@@ -22,9 +27,7 @@ class CaseDataset(Dataset):
         try:
             return super().__getitem__(index)
         except Exception as error:
-            if (cause := find_bundle_error(error)) is None:
-                raise
-            return self.data[index] | {"error": BundleError(*cause.args)}  # the traceback would keep the voxels alive
+            return self.data[index] | {"error": case_error(error, source_of(self.data[index]))}
 
 
 class CaseLoader:

@@ -5,7 +5,6 @@ Scores are of the type that the config's `report` gives: `Scores` for exams, and
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +12,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from brainbundles.core.catalog import METADATA, find_bundle, find_overlay
 from brainbundles.core.errors import BundleError
-from brainbundles.core.files import new_folder, read_json
+from brainbundles.core.files import new_folder, read_json, writing
+from brainbundles.core.outputs import ledger
+from brainbundles.core.outputs.results_folder import read_record
 from brainbundles.core.settings import SCAN_FLAGS, checked_value
 from brainbundles.engines.workflows import run_workflow
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from brainbundles.engines.training.run_folder import RunFolder
 
 PathLike = str | Path
+# What the pooled scores of either kind write.
+POOLED = ("scores.csv", "summary.csv", "confusion.csv")
 
 
 class SplitCases(Protocol):
@@ -59,14 +62,23 @@ def train(
     **overrides: Any,
 ) -> Training:
     """Train a new bundle by `bundle`'s recipe, its paper's or another `overlay`. Without data, train on phantoms."""
-    configs = ["train.json", *["paper.json"] * paper, *([find_overlay(bundle, overlay)] if overlay else [])]
+    configs = ["train.json"]
+    if paper:
+        configs.append("paper.json")
+    if overlay:
+        configs.append(find_overlay(bundle, overlay))
     with run_workflow(bundle, configs, overrides | {"dataset_dir": dataset_dir}) as parser:
         run, checkpoints, test = map(parser.get_parsed_content, ("run_folder", "checkpoints", "test_scores"))
         return Training(run.path, run.bundle, checkpoints.history, test)
 
 
+def _is_run(folder: Path) -> bool:
+    config = read_json(folder / "config.json") if (folder / "config.json").is_file() else None
+    return isinstance(config, dict) and config.keys() >= {"_meta_", "resume", "bundle_root"}
+
+
 def train_or_resume(bundle: PathLike, dataset_dir: PathLike, run: Path, **overrides: Any) -> Training:
-    overrides["resume" if (run / "config.json").exists() else "output_dir"] = run
+    overrides["resume" if _is_run(run) else "output_dir"] = run
     return train(bundle, dataset_dir, **overrides)
 
 
@@ -89,7 +101,13 @@ def cross_validate(
     # A fold that chose its checkpoint would flatter it, so each keeps its last one.
     settings = {"test_fraction": 0.0, **overrides, "folds": checked_value("folds", folds, 5), "val_interval": 10**9}
     if "cache_dir" in read_json(find_bundle(bundle) / "configs" / "train.json"):
-        settings.setdefault("cache_dir", folder / ".cache")
+        settings.setdefault("cache_dir", ledger.scratch(folder, "cache"))
+    if read_record(folder):
+        raise BundleError(f"{folder}: holds results for another command. Choose a new --output_dir.")
+    with writing(folder):
+        if _is_run(folder / "fold_0") and not ledger.is_guarded(folder / "fold_0", "config.json"):
+            ledger.take_over(folder, POOLED)
+        ledger.check_free(folder / name for name in POOLED)
     cases = []
     for fold in range(folds):
         run = folder / f"fold_{fold}"
@@ -99,7 +117,8 @@ def cross_validate(
         shared = {key: used[key] for key in ("grouping", "label_scheme", "allow_missing", *SCAN_FLAGS) if key in used}
         scores = evaluate(run, dataset_dir, split_file=run / "split.csv", split="val", output_dir=run / "val", **shared)
         cases += scores.cases
-    shutil.rmtree(folder / ".cache", ignore_errors=True)
+    ledger.clear_scratch(folder, "cache")
+    ledger.guard(folder, POOLED)
     pooled = replace(scores, cases=cases, split=scores.split.replace("val", f"{folds} folds, pooled", 1))
     pooled.write(folder)
     return pooled

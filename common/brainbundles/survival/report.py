@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from brainbundles.core.errors import BundleError
+from brainbundles.core.errors import BundleError, case_error
 from brainbundles.core.intervals import Estimate, estimate_all
 from brainbundles.core.outputs.results_folder import claim_folder
 from brainbundles.core.progress import NOTICE, progress_bar
@@ -75,10 +76,10 @@ def _row(outcome: Outcome, masks: Sequence[Exam], need_days: bool) -> Row:
         mask = masks[0].mask_file().read()
         if mask.scheme.whole_tumour_only or not mask.labels.any():
             raise BundleError(f"{masks[0].source}: empty, or marks the whole tumour only. Give the three compartments.")
-    except BundleError as error:
-        logger.error("%s", error)
-        return row | {"status": "failed", "message": " ".join(error.args)}
-    return row | {"case": masks[0].case} | shape_features(mask.labels, mask.grid)
+        return row | {"case": masks[0].case} | shape_features(mask.labels, mask.grid)
+    except Exception as error:
+        logger.error("%s", cause := case_error(error, masks[0].source))
+        return row | {"status": "failed", "message": " ".join(cause.args)}
 
 
 def _scores(rows: Sequence[Row], folds: int, seed: int) -> dict[str, dict[str, Estimate]]:
@@ -89,7 +90,7 @@ def _scores(rows: Sequence[Row], folds: int, seed: int) -> dict[str, dict[str, E
         scorers[name] = SurvivalScores(cross_validated_days(rows, features, folds, seed), days, died)
         _enter(rows, "predicted" if name == "model" else name, scorers[name].predicted)
 
-    def both(weights: Any) -> dict[str, float]:
+    def both(weights: NDArray[np.float64]) -> dict[str, float]:
         ours, age = (scorer(weights) for scorer in scorers.values())
         parts = {"model": ours, "age_alone": age, "difference": {key: ours[key] - age[key] for key in ours}}
         return {f"{name} {key}": float(value) for name, part in parts.items() for key, value in part.items()}
@@ -100,7 +101,7 @@ def _scores(rows: Sequence[Row], folds: int, seed: int) -> dict[str, dict[str, E
     return summary
 
 
-def _enter(rows: Sequence[Row], name: str, days: Any) -> None:
+def _enter(rows: Sequence[Row], name: str, days: NDArray[np.float64]) -> None:
     for row, value in zip(rows, days.tolist(), strict=True):
         row |= {f"{name}_days": value, f"{name}_class": CLASSES[survival_class(value)]}
 
@@ -124,7 +125,8 @@ def model_survival(
             f"{table}: {deaths} patients with a mask have died, and a model needs {MIN_DEATHS}. Add more."
         )
     identity = {"command": "survival", "input": str(masks.resolve()), "model": str(model and model.resolve())}
-    claim_folder(folder, identity, {"table": table, "folds": folds, "seed": seed}, OUTPUTS[: 1 if stored else None])
+    details = {"table": table, "folds": folds, "seed": seed, "settings": {"label_scheme": label_scheme}}
+    claim_folder(folder, identity, details, [TABLE] if stored else OUTPUTS)
     if stored:
         result = Survival(rows, stored)
         _enter(used, "predicted", stored.days(used) if used else np.empty(0))
@@ -137,9 +139,9 @@ def model_survival(
             for metric, estimate in part.items()
         ]
         write_table(folder / SUMMARY, ("model", "metric", "mean", "low", "high", "patients", "split"), scores)
-    predictions = [
-        f"{name}_{kind}" for name in ("predicted", "age_alone")[: 2 - bool(stored)] for kind in ("days", "class")
-    ]
+    predictions = ["predicted_days", "predicted_class"]
+    if not stored:
+        predictions += ["age_alone_days", "age_alone_class"]
     write_table(
         folder / TABLE, ["patient", "case", "status", "message", *predictions, "days", "died", *MODELS["model"]], rows
     )

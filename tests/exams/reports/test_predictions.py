@@ -117,7 +117,7 @@ def test_each_bad_exam_gets_one_line_and_the_rest_are_written(trained, phantom, 
             assert row["message"].startswith(f"{tmp_path}/in/{name}/{name}-t1n.nii.gz: ")
             assert cause in row["message"] and "\n" not in row["message"]
     written = ["masks/good_mask.nii.gz", "predictions.csv", "previews/good.png", "reports/good.html", "run.json"]
-    assert [name for name in files_in(tmp_path / "out") if not name.startswith(".progress")] == written
+    assert [name for name in files_in(tmp_path / "out") if not name.startswith(".brainbundles")] == written
 
 
 def test_a_brain_of_the_wrong_size_is_unfamiliar(trained, tmp_path):

@@ -13,6 +13,7 @@ from brainbundles.engines import processes
 from brainbundles.engines.evaluator import CaseEvaluator
 from brainbundles.engines.training.board import Board
 from brainbundles.engines.training.checkpoints import Checkpoints
+from brainbundles.engines.training.run_folder import BOARD, HISTORY
 from brainbundles.engines.training.trainer import PatchTrainer
 
 logger = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ class TrainingLog:
 
     def __init__(self, checkpoints: Checkpoints) -> None:
         self.checkpoints, self.folder = checkpoints, checkpoints.run.path
-        self.board = Board(self.folder / "tensorboard")
+        self.board = Board(self.folder / BOARD)
 
     def attach(self, trainer: PatchTrainer) -> None:
         if processes.rank():
@@ -50,7 +51,7 @@ class TrainingLog:
 
     def _epoch(self) -> None:
         history = self.checkpoints.history
-        write_table(self.folder / "history.csv", list(dict.fromkeys(name for row in history for name in row)), history)
+        write_table(self.folder / HISTORY, list(dict.fromkeys(name for row in history for name in row)), history)
         scores = {name: value for name, value in history[-1].items() if name not in ("epoch", "seconds", "val_cases")}
         for name, value in scores.items():
             self.board.scalar(

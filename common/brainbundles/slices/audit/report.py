@@ -7,7 +7,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from brainbundles.core.inputs.tree import existing
 from brainbundles.core.outputs.pages import write_page
@@ -19,7 +19,6 @@ from brainbundles.slices.reports.thumbnails import grey_picture, inline
 from brainbundles.slices.training.splits import write_slice_split
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 GROUPS, SPLIT, LEAKS, CONFLICTS, PAGE = OUTPUTS = "groups.csv", "split.csv", "leaks.csv", "conflicts.csv", "audit.html"
 PAIRS = 18
 
@@ -29,7 +28,8 @@ def audit_slices(
 ) -> Audit:
     """`draw` holds the settings of the new split."""
     identity = {"command": "audit", "input": str(existing(dataset_dir).resolve())}
-    claim_folder(folder, identity, {"seed": draw["seed"]}, OUTPUTS)
+    settings = {"split_file": split_file, "reference": reference, **draw}
+    claim_folder(folder, identity, {"seed": draw["seed"], "settings": settings}, OUTPUTS)
     audit = Audit.of(dataset_dir, split_file, reference)
     write_table(folder / GROUPS, ("file", "group"), map(vars, audit.slices))
     write_slice_split(folder / SPLIT, audit.leak_free(**draw))

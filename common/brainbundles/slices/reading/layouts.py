@@ -14,13 +14,37 @@ from brainbundles.core.errors import BundleError, first_few
 from brainbundles.core.inputs.dicom_files import find_dicom
 from brainbundles.core.inputs.subjects import patient_name
 from brainbundles.core.inputs.tree import existing, is_picture, volume_stem, walk
-from brainbundles.core.splits import FILE_COLUMN, PATIENT_COLUMN, folder_split, plain_path, read_split, split_named
-from brainbundles.core.tables import read_table
+from brainbundles.core.splits import (
+    FILE_COLUMN,
+    GROUP_COLUMN,
+    PATIENT_COLUMN,
+    SPLIT_COLUMN,
+    SPLIT_LIKE,
+    folder_split,
+    plain_path,
+    read_split,
+    split_named,
+    with_one_spelling,
+)
+from brainbundles.core.tables import Lookalike, read_table
 from brainbundles.slices.classes import class_name, known_class
 from brainbundles.slices.reading.pictures import Picture, read_picture
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-_COLUMNS = {"file": (*FILE_COLUMN, "case"), "label": ("class", "diagnosis"), "patient": PATIENT_COLUMN}
+_COLUMNS = {
+    "file": (*FILE_COLUMN, "case"),
+    "label": ("class", "diagnosis", "classname", "labelname", "category", "tumortype", "tumourtype"),
+    "patient": PATIENT_COLUMN,
+    "group": GROUP_COLUMN,
+    "split": SPLIT_COLUMN,
+    "mask": ("maskpath", "maskfile", "maskfilename", "segmentation"),
+}
+_NEEDED = {name: _COLUMNS[name] for name in ("file", "label")}
+_LOOKALIKES = {
+    "label": Lookalike(r"label|class|diagnos|categor|target"),
+    "split": SPLIT_LIKE,
+    "mask": Lookalike(r"mask|\bseg"),
+}
 # Br35H comes with the first two.
 _UNLABELLED = ("pred", "br35h-mask-rcnn", "unlabelled", "unlabeled")
 _PATIENT_FOLDER = re.compile(r"(patient|pat|p|subject|subj|case)[-_ ]?\d+", re.IGNORECASE)
@@ -59,10 +83,10 @@ def find_slices(path: str | Path, *, labelled: bool = False) -> list[Slice]:
     """Return the slices without reading them. With `labelled`, a folder without classes may hold a table of them."""
     root = existing(path)
     if root.is_file() and root.suffix.lower() in TABLE_SUFFIXES:
-        return _named(_from_table(root))
+        return _named(_from_table(root, labelled))
     if root.is_file() and not volume_stem(root):
         return _named([Slice(root.name, root, label=known_class(root.parent.name))])
-    files = [file for folder, files in walk(root, is_picture) if not _drawn_by_us(folder, root) for file in files]
+    files = [file for _, files in walk(root, is_picture, own_outputs=False) for file in files]
     if not files and (any(volumes for _, volumes in walk(root, volume_stem)) or find_dicom(root)[0]):
         raise BundleError(f"{path}: holds MRI volumes, and this reads 2D slices. For exams, use the bundle sasnet.")
     if not files:
@@ -72,7 +96,7 @@ def find_slices(path: str | Path, *, labelled: bool = False) -> list[Slice]:
         tables = [table for table in sorted(root.glob("[!.]*.csv")) if _lists_labels(table)]
         if len(tables) > 1:
             raise BundleError(f"{path}: both {tables[0].name} and {tables[1].name} list labels. Give one of them.")
-        slices = _from_table(tables[0]) if tables else slices
+        slices = _from_table(tables[0], labelled) if tables else slices
     return _named(slices)
 
 
@@ -86,12 +110,6 @@ def with_split_file(slices: Sequence[Slice], split_file: str | Path, root: str |
         for each in slices
         if (row := rows.get(each.file))
     ]
-
-
-def _drawn_by_us(folder: Path, root: Path) -> bool:
-    """Whether `folder` holds the pictures that an earlier prediction wrote inside the input."""
-    inside = [each for each in (folder, *folder.parents) if root in each.parents]
-    return any(each.name in ("gradcam", "masks", "previews") and each.with_name("run.json").exists() for each in inside)
 
 
 def _from_folders(root: Path, files: Sequence[Path]) -> list[Slice]:
@@ -127,17 +145,20 @@ def _label(folders: Sequence[Path], shelves: set[Path]) -> str | None:
 
 def _lists_labels(table: Path) -> bool:
     with contextlib.suppress(BundleError):
-        return bool(read_table(table, ("file", "label"), _COLUMNS)) and table.name != "predictions.csv"
+        return bool(read_table(table, ("file", "label"), _NEEDED)) and table.name != "predictions.csv"
     return False
 
 
-def _from_table(table: Path) -> list[Slice]:
+def _from_table(table: Path, labelled: bool) -> list[Slice]:
+    """Prediction needs only the files, so no other column can be in its way."""
+
     def located(cell: str) -> Path:
         return table.parent / Path(cell.replace("\\", "/")).expanduser()
 
     slices: dict[str, Slice] = {}
     problems = []
-    for line, row in read_table(table, ("file",), _COLUMNS).items():
+    lookalikes = _LOOKALIKES if labelled else {"patient": Lookalike("$^")}
+    for line, row in with_one_spelling(read_table(table, ("file",), _COLUMNS, lookalikes)).items():
         source, split = Path(os.path.abspath(located(row["file"]))), row.get("split", "")
         below = source.relative_to(table.parent if table.parent in source.parents else source.anchor)
         entry = Slice(

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from torch import nn
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.outputs import ledger
 from brainbundles.core.settings import Settings, unescaped
 from brainbundles.engines.handler import Row
-from brainbundles.engines.journal import TABLE, JournalledHandler
+from brainbundles.engines.journal import TABLE, JournalledHandler, kept_mask
 from brainbundles.engines.loading import Item
 from brainbundles.slices.classes import assumption
 from brainbundles.slices.reports.gradcam import Explainer
@@ -33,6 +34,7 @@ class LabelWriter(JournalledHandler):
     """With `stacks`, each folder's slices are one volume, in the order of their names' numbers."""
 
     unit, outputs, file_columns = "slice", (TABLE, "gradcam", "masks"), ("mask", "gradcam")
+    patterns: ClassVar = {"gradcam": "gradcam/{}.png", "mask": "masks/{}_mask.png"}
 
     def __init__(
         self,
@@ -60,18 +62,21 @@ class LabelWriter(JournalledHandler):
         self.explainer, self.note = Explainer(network) if gradcam else None, assumption(self.classes)
 
     def describe(self, item: Item) -> Row:
-        files = {"gradcam": f"gradcam/{item['slice'].case}.png", "mask": f"masks/{item['slice'].case}_mask.png"}
-        for file in files.values():
-            with contextlib.suppress(OSError):
-                (self.folder / file).unlink()
-        row, pictures = answer(item, "label"), {}
+        files = self.cleared(item["slice"].case)
+        row = answer(item, "label") | {"note": self.note}
         if "pred_mask" in item:
-            pictures["mask"] = mask_picture(item["pred_mask"])
+            row["mask"] = files["mask"]
+            if ledger.is_theirs(path := self.folder / files["mask"]):
+                item |= {"doubts": [*item.get("doubts", []), kept_mask(path)], "incomplete": True}
+            else:
+                write_png(path, mask_picture(item["pred_mask"]))
         if self.explainer:
-            pictures["gradcam"] = self.explainer.overlay(item, self.classes.index(row["label"]))
-        for column, picture in pictures.items():
-            write_png(self.folder / files[column], picture)
-        return row | {column: files[column] for column in pictures} | {"note": self.note}
+            with self.optional(item, files["gradcam"]):
+                write_png(
+                    self.folder / files["gradcam"], self.explainer.overlay(item, self.classes.index(row["label"]))
+                )
+                row["gradcam"] = files["gradcam"]
+        return row
 
     def finish(self) -> None:
         if self.stacks:

@@ -50,6 +50,7 @@ def test_a_run_learns_and_reports_beside_its_bundle(trained):
     assert trained.test.summary["dice_wt"].mean > 0.7
     assert trained.history[1]["loss"] < trained.history[0]["loss"]
     assert sorted(path.name for path in trained.output_dir.iterdir()) == [
+        ".brainbundles",
         *("bundle", "checkpoint.pt", "config.json", "history.csv", "split.csv", "tensorboard", "test")
     ]
     assert sorted(row["split"] for row in table(trained.output_dir / "split.csv")) == ["test", *["train"] * 6, "val"]

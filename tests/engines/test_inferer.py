@@ -4,14 +4,48 @@ import sys
 
 import pytest
 import torch
+from monai.networks.nets import SegResNet, UNet
 from torch import nn
 
+from brainbundles.engines.runtimes.compiled import CompiledNetwork
 from brainbundles.exams.inferer import ExamInferer
 from brainbundles.networks.inflation import inflate
 from brainbundles.networks.resnet import resnet_features
 from brainbundles.networks.sasnet import SASNet
 from brainbundles.slices.heads.fast_resnet import FastResNet
 from tests.support import with_random_norms
+
+
+@pytest.fixture(autouse=True)
+def without_torchscript(monkeypatch):
+    monkeypatch.delattr(torch.jit, "trace")
+    monkeypatch.delattr(torch.jit, "script")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: SASNet(3, widths=[4, 4, 4], stride=2, crf=True),
+        lambda: SegResNet(3, 8, 4, 3, blocks_down=(1, 1), blocks_up=(1,)),
+        lambda: UNet(3, 4, 3, (4, 4), (2,), num_res_units=1),
+    ],
+    ids=["sasnet", "segresnet", "unet"],
+)
+def test_one_export_serves_any_size_and_batch(make):
+    network = with_random_norms(make())
+    plain, compiled = (ExamInferer(2, runtime=name, precision="float32") for name in ("plain", "auto"))
+    for shape in [(1, 4, 12, 20, 28), (3, 4, 32, 6, 10)]:
+        x = torch.randn(shape)
+        torch.testing.assert_close(compiled(x, network), plain(x, network), atol=1e-3, rtol=1e-3)
+    assert isinstance(compiled.model(network, x), CompiledNetwork)
+
+
+def test_a_thin_slab_gives_the_plain_networks_logits():
+    network = with_random_norms(SASNet(3, widths=[4, 4, 4, 4], stride=2))
+    plain, fast = (ExamInferer(runtime=name, precision="float32") for name in ("plain", "auto"))
+    for side in range(1, 21):
+        x = torch.randn(1, 4, side, 20, 12)
+        torch.testing.assert_close(fast(x, network), plain(x, network), atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("axes", [[], [0, 1, 2]])
@@ -81,7 +115,7 @@ def test_the_compiled_resnet_gives_pytorchs_features_for_any_batch_and_size():
 def test_the_quick_import_of_monai_leaves_pytorch_whole():
     script = """
 import sys
-from brainbundles.imports import SLOW_IMPORTS, import_monai
+from brainbundles.core.imports import SLOW_IMPORTS, import_monai
 import_monai(*SLOW_IMPORTS)
 assert "ignite.engine" in sys.modules and "torch.distributed.fsdp" not in sys.modules
 import sklearn, torch.distributed.optim

@@ -7,8 +7,9 @@ from torch.nn import functional
 
 from brainbundles.engines.hardware import channels_last, weights_channels_last
 from brainbundles.networks.blocks import SAEBlock, SameConv, SFDBlock
-from brainbundles.networks.fusion import fuse
-from brainbundles.networks.joining import joined
+from brainbundles.networks.fast.fusion import fuse
+from brainbundles.networks.fast.joining import joined
+from brainbundles.networks.fast.small_inputs import small_inputs_in_float32
 from brainbundles.networks.sasnet import SASNet
 from tests.support import with_random_norms
 
@@ -70,6 +71,18 @@ def test_bfloat16_weight_gradients_match_float32_on_small_inputs(side, kernel):
         output = reduced(channels_last(x))
     output.backward(upstream.bfloat16())
     assert (reduced.conv.weight.grad - exact.conv.weight.grad).norm() < 0.02 * exact.conv.weight.grad.norm()
+
+
+@pytest.mark.parametrize("side", [2, 4, 6])
+def test_any_networks_bfloat16_gradients_are_guarded(side):
+    exact = nn.Sequential(nn.Conv3d(32, 32, 5, padding=2))
+    reduced, x = weights_channels_last(copy.deepcopy(exact)), torch.randn(4, 32, side, side, side)
+    exact(x).square().sum().backward()
+    with torch.autocast("cpu", torch.bfloat16), small_inputs_in_float32(reduced):
+        output = reduced(channels_last(x))
+    output.float().square().sum().backward()
+    assert (reduced[0].weight.grad - exact[0].weight.grad).norm() < 0.02 * exact[0].weight.grad.norm()
+    assert "forward" not in vars(reduced[0])
 
 
 @pytest.mark.parametrize("dims", [2, 3])

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import platform
-from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -64,31 +61,6 @@ def weights_channels_last(network: nn.Module) -> nn.Module:
         if weight.ndim in _CHANNELS_LAST:
             weight.data = channels_last(weight.data)
     return network
-
-
-@contextlib.contextmanager
-def small_inputs_in_float32(network: nn.Module) -> Iterator[None]:
-    """The CPU's bfloat16 3D convolution gives a wrong weight gradient for an input that is smaller than its kernel."""
-    suspended = torch.autocast("cpu", enabled=False)
-
-    def is_small(conv: Any, x: Tensor) -> bool:
-        return x.is_cpu and min(x.shape[2:]) < max(conv.kernel_size)
-
-    def before(conv: nn.Module, inputs: Any) -> Tensor | None:
-        if not is_small(conv, inputs[0]):
-            return None
-        suspended.__enter__()
-        return inputs[0].float()
-
-    def after(conv: nn.Module, inputs: Any, output: Tensor) -> None:
-        if is_small(conv, inputs[0]):
-            suspended.__exit__(None, None, None)
-
-    with contextlib.ExitStack() as hooks:
-        for conv in (module for module in network.modules() if isinstance(module, nn.Conv3d)):
-            hooks.enter_context(conv.register_forward_pre_hook(before))
-            hooks.enter_context(conv.register_forward_hook(after, always_call=True))
-        yield
 
 
 def _tune_malloc(options: dict[int, int]) -> None:

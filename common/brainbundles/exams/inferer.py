@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.utils import convert_to_tensor
-from torch import Tensor
+from torch import Tensor, nn
 
 from brainbundles.engines.runtimes.compiled import CompiledNetwork
 from brainbundles.engines.runtimes.inferer import SLICES_PER_BATCH, FastInferer, Model
@@ -29,10 +29,16 @@ class ExamInferer(FastInferer):
         super().__init__(runtime, precision)
         self.divisor, self.slice_axes = divisor, slice_axes
 
-    def compile(self, network: Any, inputs: Tensor, precision: str) -> Model:
-        side = 8 * network.divisor if hasattr(network, "divisor") else 2 * self.divisor
+    def compile(self, network: nn.Module, inputs: Tensor, precision: str) -> Model:
+        side = 2 * getattr(network, "divisor", self.divisor)
         example = torch.zeros(1, inputs.shape[1], *[side] * (2 if self.slice_axes else 3))
         return CompiledNetwork(network, example, precision)
+
+    def model(self, network: nn.Module, inputs: Tensor) -> Model:
+        # OpenVINO's pooling gives garbage for a side that is shorter than its window.
+        if min(inputs.shape[2:]) <= getattr(network, "thin", 0) and self.runtime == "auto":
+            return FastInferer("torch", self.precision).build(network, inputs)
+        return super().model(network, inputs)
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from monai.networks.layers import Conv, Norm, Pool
 from torch import Tensor, nn
-from torch.nn import functional
 
 from brainbundles.core.errors import BundleError
+from brainbundles.networks.fast.small_inputs import convolve
 
 
 class MaxPool(nn.Module):
@@ -20,22 +20,10 @@ class MaxPool(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if torch.jit.is_scripting():
             return self.pool(x)
+        if not torch.is_autocast_enabled("cpu"):
+            return self.pool(x)
         with torch.autocast("cpu", enabled=False):
             return self.pool(x)
-
-
-def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Convolve in 2D or 3D, and keep the input's size.
-
-    An input smaller than the kernel is padded first, since there the CPU's bfloat16 kernel returns a wrong
-    weight gradient when it pads by itself.
-    """
-    padding = weight.shape[2] // 2
-    if min(x.shape[2:]) < weight.shape[2]:
-        x, padding = functional.pad(x, [padding] * (2 * x.dim() - 4)), 0
-    if x.dim() == 5:
-        return functional.conv3d(x, weight, bias, padding=padding)
-    return functional.conv2d(x, weight, bias, padding=padding)
 
 
 class SameConv(nn.Module):
@@ -47,6 +35,8 @@ class SameConv(nn.Module):
         self.conv = conv(channels, out_channels or channels, kernel_size, padding=kernel_size // 2, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        if torch.jit.is_scripting():
+            return self.conv(x)
         return convolve(x, self.conv.weight) if self.training else self.conv(x)
 
 
@@ -86,6 +76,17 @@ class SAEBlock(nn.Module):
         return torch.relu_(self.norm(torch.cat(branches, dim=1)) + self.skip(x))  # (7) to (9)
 
 
+def _cut_like(x: Tensor, other: Tensor, axis: int) -> Tensor:
+    """Cut `x` to the length of `other` along `axis`. An export counts the places, since it would fix a length."""
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if torch.compiler.is_exporting():
+            line = other
+            for each in reversed(range(other.dim())):
+                line = line if each == axis else line.select(each, 0)
+            return x.index_select(axis, torch.ones_like(line, dtype=torch.int32).cumsum(0) - 1)
+    return x.narrow(axis, 0, other.shape[axis])
+
+
 class SFDBlock(nn.Module):
     """Segmental Feature Decoding block, equations 1 to 8 of section 3.3.2: upsample, join the skip, an SAE block.
 
@@ -102,5 +103,5 @@ class SFDBlock(nn.Module):
         x = self.up(x)
         if self.trim:
             for axis in range(2, x.dim()):
-                x = x.narrow(axis, 0, skip.shape[axis])
+                x = _cut_like(x, skip, axis)
         return self.sae(torch.cat([x, skip], dim=1))

@@ -54,7 +54,8 @@ class MeanFieldCRF(nn.Module):
         for offset in self.offsets:
             view = padded
             for axis, step in enumerate(offset):
-                view = view.narrow(axis + 2, self.radius + step, x.shape[axis + 2])
+                end = step - self.radius if step < self.radius else None  # from the far edge, so that any size fits
+                view = torch.ops.aten.slice(view, axis + 2, self.radius + step, end)
             views.append(view)
         return views
 

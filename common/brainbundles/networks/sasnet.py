@@ -31,7 +31,7 @@ class SASNet(nn.Module):
             the output convolution unpacks it, so that the blocks visit a quarter (an eighth) of the positions.
         crf: refine the logits with a CRF. It has no weights of its own, so it can be added to a trained network.
 
-    Each side of the input must be a multiple of `divisor`.
+    Each side of the input must be a multiple of `divisor`. No layer reads a size, so one export serves them all.
     """
 
     def __init__(
@@ -46,6 +46,7 @@ class SASNet(nn.Module):
         super().__init__()
         self.spatial_dims = spatial_dims
         self.divisor = stride * 2 ** max(len(widths) - 1 - TRIMMED_LEVELS, 0)
+        self.thin = stride * 2 ** max(len(widths) - 2, 0)  # a side up to this reaches the last pooling as 1
         self.stem: nn.Module = nn.Identity()
         if stride > 1:
             self.stem = Conv[Conv.CONV, spatial_dims](in_channels, widths[0], stride, stride=stride)

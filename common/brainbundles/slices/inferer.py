@@ -8,8 +8,7 @@ import torch
 from monai.utils import convert_to_tensor
 from torch import Tensor, nn
 
-from brainbundles.engines.runtimes.compiled import CompiledNetwork
-from brainbundles.engines.runtimes.inferer import SLICES_PER_BATCH, FastInferer, Model
+from brainbundles.engines.runtimes.inferer import SLICES_PER_BATCH, FastInferer
 from brainbundles.networks.probes import WithFeatures
 
 
@@ -36,9 +35,6 @@ class ClassInferer(FastInferer):
 
     def wrap(self, network: nn.Module) -> WithFeatures:
         return WithFeatures(network, self.mirror, self.locate, self.every_relu)
-
-    def compile(self, network: Any, inputs: Tensor, precision: str) -> Model:
-        return CompiledNetwork(network, inputs[:1], precision, one_size=True)
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> dict[str, Tensor]:

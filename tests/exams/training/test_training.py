@@ -51,7 +51,7 @@ def test_a_run_learns_and_reports_beside_its_bundle(trained):
     assert trained.history[1]["loss"] < trained.history[0]["loss"]
     assert sorted(path.name for path in trained.output_dir.iterdir()) == [
         ".brainbundles",
-        *("bundle", "checkpoint.pt", "config.json", "history.csv", "split.csv", "tensorboard", "test")
+        *("bundle", "checkpoint.pt", "config.json", "history.csv", "split.csv", "tensorboard", "test"),
     ]
     assert sorted(row["split"] for row in table(trained.output_dir / "split.csv")) == ["test", *["train"] * 6, "val"]
     events = EventAccumulator(str(trained.output_dir / "tensorboard")).Reload()

@@ -6,28 +6,33 @@ import contextlib
 import functools
 import hashlib
 import importlib
-import inspect
 import io
+import threading
 import warnings
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
 from platformdirs import user_cache_path
 from torch import Tensor, nn
 
+from brainbundles.core.digests import code_digest, digest
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_bytes
 from brainbundles.core.imports import hidden
 from brainbundles.engines.hardware import PRECISIONS
-from brainbundles.networks.fusion import fuse
+from brainbundles.networks.fast.fusion import fuse
+from brainbundles.networks.sasnet import SASNet
 
 HINTS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
 CACHED_MODELS = 16
+# An export patches PyTorch for the whole process while it lasts.
+_EXPORTING = threading.Lock()
 
 
 @functools.cache
-def import_openvino() -> Any:
+def import_openvino() -> ModuleType:
     """Import OpenVINO without its telemetry, which would report the import and every conversion."""
     with hidden("openvino_telemetry"):
         return importlib.import_module("openvino")
@@ -40,10 +45,18 @@ def _core() -> Any:
 
 
 def network_digest(network: nn.Module) -> str:
-    digest = hashlib.sha256(repr(network).encode())
+    hashed = hashlib.sha256(repr(network).encode())
     for tensor in network.state_dict().values():
-        digest.update(tensor.cpu().numpy().tobytes())
-    return digest.hexdigest()
+        hashed.update(tensor.cpu().numpy().tobytes())
+    return hashed.hexdigest()
+
+
+def _exported(network: nn.Module, example: Tensor, shape: list[int]) -> torch.export.ExportedProgram:
+    """Return the fused network's graph, which holds for any length where `shape` has -1."""
+    pair = example.new_zeros(2, *example.shape[1:])  # a length of 1 would be taken as fixed
+    free = {axis: torch.export.Dim.DYNAMIC for axis, length in enumerate(shape) if length == -1}
+    # SAS-Net's graph holds no size. Following symbolic ones through it would take eight times as long.
+    return torch.export.export(fuse(network), (pair,), dynamic_shapes=None if type(network) is SASNet else (free,))
 
 
 class CompiledNetwork:
@@ -62,17 +75,14 @@ class CompiledNetwork:
             "ENABLE_CPU_PINNING": False,  # files are read and written on the same cores meanwhile
         }
         processor = core.get_property("CPU", "FULL_DEVICE_NAME"), core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        key = hashlib.sha256(
-            repr((network_digest(network), shape, precision, openvino.__version__, processor)).encode()
-        )
-        for source in [Path(__file__), *sorted(Path(inspect.getfile(fuse)).parent.glob("*.py"))]:
-            key.update(source.read_bytes())
-        path = user_cache_path("brainbundles") / f"{key.hexdigest()[:32]}.model"
+        code = code_digest("networks", "engines/runtimes")
+        key = digest(network_digest(network), shape, precision, openvino.__version__, processor, code)
+        path = user_cache_path("brainbundles") / f"{key}.model"
         if stored := _read_cache(path):
             compiled = core.import_model(io.BytesIO(stored), "CPU", settings)
         else:
-            with warnings.catch_warnings(action="ignore"):
-                model = openvino.convert_model(fuse(network), example_input=example, input=shape)
+            with _EXPORTING, warnings.catch_warnings(action="ignore"):
+                model = openvino.convert_model(_exported(network, example, shape), input=shape)
             ends = openvino.preprocess.PrePostProcessor(model)  # float32 at the ends would cost a fifth more memory
             ends.input().tensor().set_element_type(self.element_type)
             ends.output().tensor().set_element_type(self.element_type)

@@ -12,24 +12,25 @@ from torch import Tensor, nn
 
 from brainbundles.core.errors import unknown
 from brainbundles.engines import hardware
-from brainbundles.engines.runtimes.compiled import network_digest
+from brainbundles.engines.runtimes.compiled import CompiledNetwork, network_digest
 from brainbundles.networks.btcnn import BTCNN
-from brainbundles.networks.fusion import fuse
+from brainbundles.networks.fast.fusion import fuse
 from brainbundles.networks.ivgg import IVGG
 from brainbundles.networks.patch_cnn import PatchCNN
 from brainbundles.networks.pcnn import PCNN
+from brainbundles.networks.resnet import ResNetFeatures
 from brainbundles.networks.saetcn import SAETCN
 from brainbundles.networks.sasnet import SASNet
 
 Model = Callable[[Tensor], Tensor]
 SLICES_PER_BATCH = 8
 RUNTIMES = ("auto", "torch", "plain")
-# Tracing fixes any branch that depends on the input, so it is kept to networks known to have none.
-TRACEABLE = (SASNet, SAETCN, BTCNN, PCNN, IVGG, PatchCNN, SegResNet, UNet)
+# An export fixes any branch that depends on the input, so it is kept to networks known to have none.
+EXPORTABLE = (SASNet, SAETCN, BTCNN, PCNN, IVGG, PatchCNN, ResNetFeatures, SegResNet, UNet)
 
 
 class FastInferer(Inferer):
-    """The base of the inferers.
+    """Runs a network in its fastest form, and is the base of the bundles' inferers.
 
     Args:
         runtime: "auto" takes OpenVINO on a CPU for networks that it is known to suit, and else "torch". "torch" runs
@@ -46,29 +47,39 @@ class FastInferer(Inferer):
     def runtime_for(self, network: nn.Module, device: torch.device) -> str:
         if self.runtime != "auto":
             return self.runtime
-        return "openvino" if type(network) in TRACEABLE and device.type == "cpu" else "torch"
+        return "openvino" if type(network) in EXPORTABLE and device.type == "cpu" else "torch"
 
     def wrap(self, network: nn.Module) -> nn.Module:
         """Return what is run in the network's place."""
         return network
 
-    def compile(self, network: Any, inputs: Tensor, precision: str) -> Model:
-        raise NotImplementedError
+    def compile(self, network: nn.Module, inputs: Tensor, precision: str) -> Model:
+        """Return `network` under OpenVINO, for any number of inputs of this size."""
+        return CompiledNetwork(network, inputs, precision, one_size=True)
 
-    def model(self, network: Any, inputs: Tensor) -> Model:
-        """Return the fast form of `network`, made again whenever its weights have changed."""
-        device = inputs.device
-        precision, runtime = hardware.pick_precision(self.precision, device), self.runtime_for(network, device)
+    def build(self, network: nn.Module, inputs: Tensor) -> Model:
+        """Make the fast form of `network`, for inputs like these."""
+        precision = hardware.pick_precision(self.precision, inputs.device)
+        runtime = self.runtime_for(network, inputs.device)
+        if runtime == "openvino":
+            return self.compile(self.wrap(network), inputs, precision)
         if runtime == "plain":
             return _in_torch(self.wrap(network), precision)
-        key = network_digest(network), device
+        fused = _in_torch(hardware.weights_channels_last(fuse(self.wrap(network))), precision)
+        return lambda batch: fused(hardware.channels_last(batch))
+
+    def model(self, network: nn.Module, inputs: Tensor) -> Model:
+        """Return the fast form of `network`, made again whenever its weights have changed."""
+        if self.runtime == "plain":
+            return self.build(network, inputs)
+        key = network_digest(network), inputs.device
         if key not in self._models:
-            if runtime == "openvino":
-                self._models = {key: self.compile(self.wrap(network), inputs, precision)}
-            else:
-                fused = _in_torch(hardware.weights_channels_last(fuse(self.wrap(network))), precision)
-                self._models = {key: lambda batch: fused(hardware.channels_last(batch))}
+            self._models = {key: self.build(network, inputs)}
         return self._models[key]
+
+    @torch.no_grad()
+    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
+        return self.model(network, inputs)(inputs).float()
 
 
 def _in_torch(network: nn.Module, precision: str) -> Model:

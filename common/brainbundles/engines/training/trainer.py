@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import math
 import random
@@ -22,7 +21,8 @@ from brainbundles.core.errors import BundleError
 from brainbundles.engines import hardware, processes
 from brainbundles.engines.loading import Item
 from brainbundles.engines.training.sampling import PatchLoader
-from brainbundles.networks.joining import joined
+from brainbundles.networks.fast.joining import joined
+from brainbundles.networks.fast.small_inputs import small_inputs_in_float32
 
 ABSENT_LOGIT = -30.0
 
@@ -127,8 +127,7 @@ class PatchTrainer(SupervisedTrainer):
 
     def _forward(self, images: torch.Tensor, batch: Item) -> tuple[torch.Tensor, torch.Tensor | float]:
         """Return the logits, and the loss of anything else that the network learns."""
-        guard = hardware.small_inputs_in_float32(self.network) if images.is_cpu else contextlib.nullcontext()
-        with hardware.autocast(images.device, self.precision), guard:
+        with hardware.autocast(images.device, self.precision), small_inputs_in_float32(self.network):
             return self.inferer(images, self.network), 0.0
 
     def _share_gradients(self) -> None:

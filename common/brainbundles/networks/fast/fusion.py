@@ -77,7 +77,7 @@ class FusedSAEBlock(nn.Module):
         self.width = len(folded.conv3)
 
     def forward(self, x: Tensor) -> Tensor:
-        x3, x5 = (self.reduce(x).relu() * self.inner_scale + self.inner_shift).chunk(2, dim=1)
+        x3, x5 = (self.reduce(x).relu() * self.inner_scale + self.inner_shift).split([self.width] * 2, dim=1)
         return add_branches(self.linear(x), [self.conv3(x3), self.conv5(x5), self.conv_pool(self.pool(x))], self.width)
 
 

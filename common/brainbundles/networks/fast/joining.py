@@ -15,8 +15,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from brainbundles.networks.blocks import SAEBlock, convolve
-from brainbundles.networks.fusion import Folded, add_branches
+from brainbundles.networks.blocks import SAEBlock
+from brainbundles.networks.fast.fusion import Folded, add_branches
+from brainbundles.networks.fast.small_inputs import convolve
 
 
 def _normalise(x: Tensor, norms: list[Any]) -> Tensor:

@@ -62,8 +62,8 @@ def main(data: str, split: str = "test") -> None:
     prepared, caught = Pipeline("sasnet").preprocessing, dict.fromkeys(SWAPS, 0)
     for item in (prepared({"exam": exam}) for exam in exams):
         for title, order in SWAPS.items():
-            swapped = {"exam": item["exam"], "grid": item["grid"], "image": item["image"][list(order)]}
-            caught[title] += "doubts" in CheckSequencesd()(swapped)
+            swapped: Any = item | {"doubts": [], "normalized": item["normalized"][list(order)]}
+            caught[title] += bool(CheckSequencesd()(swapped)["doubts"])
     print(*(f"{title}: {count} of {len(exams)} flagged" for title, count in caught.items()), sep="\n")
     kept, whole, kept_edge, edge = np.sum([tumour_kept(exam) for exam in exams_in(Path(data, "brats"), "val")], axis=0)
     print(f"Under a painted skull, {kept / whole:.1%} of the tumour is kept, and {kept_edge / edge:.1%} at the edge.")

@@ -51,7 +51,7 @@ def main(brats: str) -> None:
             began = time.perf_counter()
             logits = scouted(item["image"], infer, spacing, *others) if spacing else infer(item["image"])
             spent, mask = time.perf_counter() - began, evaluator.postprocessing(item | {"pred": logits})["mask"]
-            scores: Any = score_case(mask.labels, item["truth"], mask.grid.spacing, whole_tumour_only=False)
+            scores: Any = score_case(mask.labels, item["truth"], mask.grid.spacing)
             lesions, count = ndimage.label(item["truth"] > 0, np.ones((3, 3, 3)))
             large = np.flatnonzero(np.bincount(lesions[lesions > 0], minlength=count + 1) > MIN_VOXELS)
             results.append([spent, scores["dice_mean"], np.isin(large, lesions[mask.labels > 0]).sum(), len(large)])

@@ -12,7 +12,7 @@ from PIL import Image
 from scipy import ndimage
 
 from brainbundles.exams.reading.exam import Exam
-from brainbundles.exams.task import REGIONS
+from brainbundles.exams.task import GLIOMA
 
 SLICES = {"glioma": 32, "notumor": 32}
 SEQUENCE_SHARES = {"flair": 0.4, "t1c": 0.3, "t2": 0.2, "t1": 0.1}
@@ -44,7 +44,7 @@ def cut_slices(exam: Exam, folder: Path, seed: int) -> Iterator[dict[str, str]]:
     images, grid, truth = exam.read(with_truth=True)[:3]
     assert truth is not None
     labels = grid.to_standard(truth)
-    whole, core = (np.isin(labels, REGIONS[region]) for region in ("wt", "tc"))
+    whole, core = (np.isin(labels, region.labels) for region in GLIOMA.regions[:2])
     others = [tuple({0, 1, 2} - {axis}) for axis in range(3)]
     areas = [[region.sum(axes) for region in (whole, core, images["t1"] > 0)] for axes in others]
     folder.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.reading.exam import Exam
-from brainbundles.exams.reading.schemes import SCHEMES, Mask, write_mask
+from brainbundles.exams.reading.masks import Mask, write_mask
+from brainbundles.exams.reading.schemes import SCHEMES
 from brainbundles.exams.reading.volumes import write_volume
 from brainbundles.exams.resampling import coarsened, resample
 

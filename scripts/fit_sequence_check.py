@@ -26,7 +26,8 @@ from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.task import SEQUENCES
 from brainbundles.exams.transforms.crop import CropBraind
-from brainbundles.exams.transforms.prepare import LoadExamd, NormalizeExamd
+from brainbundles.exams.transforms.load import LoadExamd
+from brainbundles.exams.transforms.prepare import NormalizeExamd
 from brainbundles.exams.transforms.sequence_check import MODEL, describe, mix_up, sampled
 
 SWAPS = {"unswapped": (0, 1, 2, 3), "T1 and T1c swapped": (1, 0, 2, 3), "T2 and FLAIR swapped": (0, 1, 3, 2)}

@@ -17,7 +17,7 @@ from typing import Any
 import fire
 from publishing import DOCS, publish, record, ship
 from templates.exams import RECIPES
-from write_results import PAPER_DICE
+from write_results import CLASSES, PAPER_DICE
 
 import brainbundles
 from brainbundles.core.splits import complete_split, declared_split, write_split
@@ -25,8 +25,9 @@ from brainbundles.engines.runs import train_or_resume
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.reports.scores import Scores
-from brainbundles.exams.task import CLASSES, REGIONS
+from brainbundles.exams.task import GLIOMA
 
+REGIONS = GLIOMA.region_names
 SPLIT = DOCS / "brats-split.csv"
 # Weights inflated from 2D have more to learn than weights that are fine-tuned.
 INFLATED_LEARNING_RATE = 0.003

@@ -11,9 +11,10 @@ from templates import exams, slices
 from write_configs import BUNDLES, RESULTS
 
 from brainbundles.core.files import read_json
-from brainbundles.exams.task import CLASSES
+from brainbundles.exams.task import GLIOMA
 
 ROOT = BUNDLES.parent
+CLASSES = ("background", *(label.name for label in GLIOMA.labels))
 PAPER_DICE = dict(zip(CLASSES, (0.9979, 0.6287, 0.8216, 0.8364), strict=True))
 GIVES = {
     "sasnet": "three compartments, in 3D",

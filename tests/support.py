@@ -42,9 +42,14 @@ SMALL = {
 
 
 def save(path, array, affine):
-    """Write a volume with nibabel, and convert it with SimpleITK if the suffix asks for that."""
+    """Write a volume with nibabel, and convert it with SimpleITK if the suffix asks for that.
+
+    A NIfTI mask named `-seg` says in its header that it is in the scheme of BraTS 2023, unless it has a release's name.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     image = nib.Nifti1Image(np.asarray(array), affine)
+    if "-seg." in path.name and "brats" not in path.name.lower():
+        image.header["descrip"] = "brainbundles labels: brats2023"
     if ".nii" in path.name.lower():
         nib.save(image, path)
     else:

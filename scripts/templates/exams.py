@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from brainbundles.exams.task import REGIONS, SEQUENCES
+from brainbundles.exams.task import GLIOMA, SEQUENCES
 from templates import common
 from templates.common import SPLITTING, Config, compose, ours, refs
+
+CHANNELS = {"in_channels": "$len(@task#sequences)", "out_channels": "$len(@task#regions)"}
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
     """The ids that every config has: where to run, and the way from files to logits."""
     return {
         **common.start(name, runtime),
+        "task": ours("exams.task.make_task", **GLIOMA.config()),
         "allow_missing": False,
         **dict.fromkeys(SEQUENCES),
         "spacing": [1.0, 1.0, 1.0],
@@ -74,13 +77,16 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
         "network_def": ours(
             "networks.sasnet.SASNet",
             spatial_dims=recipe.spatial_dims,
-            in_channels=len(SEQUENCES),
-            out_channels=len(REGIONS),
+            **CHANNELS,
             **refs("widths", "stride", "crf"),
         ),
         "preprocessing": compose(
             ours(
-                "exams.transforms.prepare.LoadExamd", any_grid=True, choices=refs(*SEQUENCES), **refs("allow_missing")
+                "exams.transforms.load.LoadExamd",
+                task="@task",
+                any_grid=True,
+                choices=refs(*SEQUENCES),
+                **refs("allow_missing"),
             ),
             ours("exams.transforms.align.AlignExamd"),
             ours("exams.transforms.skull.StripSkulld"),
@@ -109,11 +115,11 @@ def prediction(recipe: Recipe, report: str, restore: Config, **report_arguments:
 
 
 def inference(recipe: Recipe) -> Config:
-    exams = ours("exams.reading.layouts.list_exams", **refs("dataset_dir"))
+    exams = ours("exams.reading.layouts.list_exams", **refs("dataset_dir", "task"))
     restore = {"scheme": "@output_scheme", "probabilities": "@save_probabilities"}
     return {
         **shared("inference.json", recipe),
-        "output_scheme": "brats2023",
+        "output_scheme": None,
         "save_probabilities": False,
         "save_dicom_seg": True,
         **common.SHARDS,
@@ -123,13 +129,15 @@ def inference(recipe: Recipe) -> Config:
             "exams.reports.predictions.PredictionWriter",
             restore,
             dicom_seg="@save_dicom_seg",
-            **refs(*common.SHARDS),
+            **refs("task", *common.SHARDS),
         ),
     }
 
 
 def evaluate(recipe: Recipe) -> Config:
-    exams = ours("exams.training.unseen.list_labelled", **refs("dataset_dir", "split_file", "split", "label_scheme"))
+    exams = ours(
+        "exams.training.unseen.list_labelled", **refs("dataset_dir", "split_file", "split", "label_scheme", "task")
+    )
     seen = ours("exams.training.unseen.MarkSeend", bundle="@bundle_root", **refs("split"))
     return {
         **shared("evaluate.json", recipe),
@@ -144,7 +152,6 @@ def evaluate(recipe: Recipe) -> Config:
 
 def train(recipe: Recipe) -> Config:
     load, regions = ours("exams.training.exam_set.LoadPreparedd"), ours("exams.training.targets.LabelsToRegionsd")
-    augmentations = ("Unenhanced", "Misalignd", "ThickSlicesd", "CoilBiasd", "Contrastd", "DropSequencesd")
     tensors = {
         "_target_": "EnsureTyped",
         "keys": ["image", "label"],
@@ -153,6 +160,12 @@ def train(recipe: Recipe) -> Config:
     }
     return {
         **shared("train.json", recipe, runtime="torch"),
+        "initialize": [
+            "$startup.start('train.json', 'brainbundles.exams.training.task_choice.choose_task')",
+            *common.start("train.json", "torch")["initialize"][1:],
+        ],
+        **dict.fromkeys(("sequences", "labels", "keep_skull")),
+        "repeats": {"complete": 3, "faint": 8, "partial": 1, "tumour_free": 8},
         "init": None,
         "resume": None,
         **common.SCALE,
@@ -162,7 +175,7 @@ def train(recipe: Recipe) -> Config:
         "steps_per_epoch": 250,
         "workers": common.WORKERS,
         "augment_on_device": False,
-        "network": ours("engines.weights.starting_weights", network="@network_def", **refs("init")),
+        "network": ours("exams.training.start.starting_weights", network="@network_def", **refs("init", "task")),
         "loss": ours("exams.training.loss.DiceBCELoss"),
         **common.OPTIMISER,
         "patches": ours(
@@ -171,14 +184,23 @@ def train(recipe: Recipe) -> Config:
             axes="@slice_axes",
             device="$@device if @augment_on_device else 'cpu'",
         ),
-        "augmentation": compose(*(ours(f"exams.training.augment.Rand{name}") for name in augmentations)),
+        "augmentation": compose(
+            ours("exams.training.lesions.RandSatellited"),
+            ours("exams.training.lesions.RandPlaquesd"),
+            ours("exams.training.augment.RandUnenhanced"),
+            ours("exams.training.augment.RandMisalignd"),
+            ours("exams.training.augment.RandThickSlicesd"),
+            ours("exams.training.augment.RandCoilBiasd"),
+            ours("exams.training.augment.RandContrastd"),
+            ours("exams.training.augment.RandDropSequencesd"),
+        ),
         "run_folder": "$startup.open_run()",
         "exams": ours(
             "exams.training.exam_set.ExamSet",
             _requires_="@network",
             run="@run_folder",
             parent="@init",
-            **refs("dataset_dir", "preprocessing", "label_scheme", "seed", *SPLITTING),
+            **refs("dataset_dir", "preprocessing", "label_scheme", "task", "repeats", "seed", *SPLITTING),
         ),
         "checkpoints": ours(
             "engines.training.checkpoints.Checkpoints",
@@ -190,11 +212,12 @@ def train(recipe: Recipe) -> Config:
         "train": {
             "dataset": ours(
                 "engines.training.sampling.PatchDataset",
-                data="$@exams.train",
+                data="$@exams.draws",
                 transform=[load | {"next_step": "@patches"}, "@patches", "@augmentation", regions],
                 **refs("seed"),
             ),
             **common.training_steps("exams.training.log.ExamTrainingLog", "engines.training.trainer.PatchTrainer"),
+            "handlers": ["@checkpoints", ours("exams.training.log.ExamTrainingLog", **refs("checkpoints", "task"))],
         },
         "validate": {
             "dataset": {
@@ -203,7 +226,7 @@ def train(recipe: Recipe) -> Config:
                 "transform": [load, tensors, regions],
             },
             "dataloader": ours("engines.loading.CaseLoader", dataset="@validate#dataset"),
-            "key_metric": {"dice_mean": ours("exams.training.validation.RegionDice")},
+            "key_metric": {"dice_mean": ours("exams.training.validation.RegionDice", **refs("task"))},
             "evaluator": ours(
                 "exams.evaluator.ExamEvaluator",
                 val_data_loader="@validate#dataloader",
@@ -236,7 +259,7 @@ def paper(recipe: Recipe) -> Config:
 
 def baselines(recipe: Recipe) -> dict[str, Config]:
     """The network of MONAI's BraTS bundle and MONAI's U-Net, in SAS-Net's place."""
-    ends = {"spatial_dims": recipe.spatial_dims, "in_channels": len(SEQUENCES), "out_channels": len(REGIONS)}
+    ends = {"spatial_dims": recipe.spatial_dims, **CHANNELS}
     networks = {
         "segresnet": {"_target_": "SegResNet", "init_filters": 16, "blocks_down": [1, 2, 2, 4], "blocks_up": [1, 1, 1]},
         "unet": {
@@ -261,7 +284,7 @@ def metadata(recipe: Recipe) -> Config:
         description="SAS-Net: whole tumour, tumour core and enhancing tumour from T1, T1c, T2 and FLAIR.",
         data_source="BraTS 2018, 2019, 2021 and 2023 Africa",
         image=common.tensor_format("image", "magnitude", list(SEQUENCES), shape),
-        pred=common.tensor_format("image", "segmentation", list(REGIONS), shape),
+        pred=common.tensor_format("image", "segmentation", list(GLIOMA.region_names), shape),
     )
 
 

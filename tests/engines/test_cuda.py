@@ -8,6 +8,7 @@ import brainbundles
 from brainbundles.core.catalog import shipped
 from brainbundles.exams.inferer import ExamInferer
 from brainbundles.exams.phantoms import make_phantom, write_phantoms
+from brainbundles.exams.task import GLIOMA
 from brainbundles.exams.training import augment
 from brainbundles.exams.training.patches import RandPatchd, patch_centres
 from tests.support import ON_LOOPBACK, SMALL, TINY, dice, flags, run, table, voxels
@@ -81,7 +82,13 @@ def test_a_gpu_that_is_nearly_full_falls_back_on_tiles(tmp_path, capsys):
 @pytest.mark.parametrize("seed", range(5))
 def test_augmentation_on_the_device_is_that_of_the_cpu(seed):
     images, labels, _ = make_phantom(0, spacing=4)
-    exam = {"case": "", "image": (images / 500).astype(np.float16), "label": labels[None]}
+    exam = {
+        "case": "",
+        "task": GLIOMA,
+        "known": np.ones(3, bool),
+        "image": (images / 500).astype(np.float16),
+        "label": labels[None],
+    }
     exam["centres"], results = patch_centres(images, labels[None]), []
     kinds = ("RandUnenhanced", "RandMisalignd", "RandThickSlicesd", "RandCoilBiasd", "RandDropSequencesd")
     for device in ("cpu", "cuda"):

@@ -9,7 +9,7 @@ import brainbundles
 from brainbundles.core.catalog import shipped
 from brainbundles.core.files import replacing, write_bytes
 from brainbundles.exams.phantoms import write_phantoms
-from brainbundles.exams.transforms.prepare import LoadExamd
+from brainbundles.exams.transforms.load import LoadExamd
 from brainbundles.slices.transforms.prepare import LoadSliced
 from tests.support import ON_LOOPBACK, SMALL, TINY, flags, run, table, weights
 

@@ -6,7 +6,8 @@ from brainbundles.exams.patients import Fingerprint, SeenPatients, group_patient
 from brainbundles.exams.phantoms import make_phantom
 from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.transforms.crop import CropBraind
-from brainbundles.exams.transforms.prepare import LoadExamd, NormalizeExamd
+from brainbundles.exams.transforms.load import LoadExamd
+from brainbundles.exams.transforms.prepare import NormalizeExamd
 from tests.support import SAMPLE, needs_sample
 
 

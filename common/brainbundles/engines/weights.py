@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import io
 import pickle
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from brainbundles.core.catalog import WEIGHTS
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_bytes
-from brainbundles.networks.inflation import inflate
-from brainbundles.networks.sasnet import SASNet
 
 
 def save_tensors(path: Path, content: dict[str, Any]) -> None:
@@ -32,22 +31,17 @@ def load_tensors(path: Path) -> Any:
         raise BundleError(f"{path}: damaged, or holds more than tensors. Restore it from a copy.") from error
 
 
-def load_weights(network: nn.Module, bundle: str | Path, *, from_2d: bool = False) -> nn.Module:
-    """Load a bundle's weights into `network`. With `from_2d`, 2D kernels are made 3D first."""
+def load_weights(
+    network: nn.Module, bundle: str | Path, adapt: Callable[[dict[str, Tensor]], dict[str, Tensor]] | None = None
+) -> nn.Module:
+    """Load a bundle's weights into `network`. `adapt` may change them first."""
     path = Path(bundle) / WEIGHTS
     try:
         weights = load_tensors(path)
-        network.load_state_dict(inflate(weights) if from_2d else weights, strict=True)
-    except (RuntimeError, TypeError, AttributeError) as error:
+        network.load_state_dict(adapt(weights) if adapt else weights, strict=True)
+    except (RuntimeError, TypeError, AttributeError, LookupError) as error:
         raise BundleError(
             f"{path}: these weights do not fit this {type(network).__name__}. "
             "Use the network settings that they were trained with, or train from scratch."
         ) from error
     return network
-
-
-def starting_weights(network: nn.Module, init: str | Path | None) -> nn.Module:
-    """Prepare `network` for training: as it was built, or with the weights of the bundle `init`."""
-    if init is None:
-        return network
-    return load_weights(network, init, from_2d=isinstance(network, SASNet) and network.spatial_dims == 3)

@@ -4,26 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 from monai.engines import IterationEvents, SupervisedEvaluator
 
 from brainbundles.engines.evaluator import CaseEvaluator, not_finite
-from brainbundles.engines.loading import Item
+from brainbundles.exams.case import ExamCase
+from brainbundles.exams.reading.masks import Mask
+from brainbundles.exams.tensors import like, placed, plain
+
+
+def with_mask(case: ExamCase) -> ExamCase:
+    """Take the mask from `pred` as the last step left it, so that any step that a user adds has its effect."""
+    grid = case["grid"]
+    labels = np.asarray(placed(case["pred"], grid, labels=True)[0], np.uint8)
+    return case | {"mask": Mask(labels, grid, case["scheme"]), "labels": grid.to_standard(labels)[case["box"]].copy()}
 
 
 class ExamEvaluator(CaseEvaluator):
-    def predict(self, items: Sequence[Item]) -> list[Item]:
+    def predict(self, items: Sequence[ExamCase]) -> list[ExamCase]:
         return [self._iteration(self, item) for item in items]
 
-    def _iteration(self, engine: SupervisedEvaluator, batchdata: Item) -> Item:
-        exam = engine.state.output = batchdata
-        if "error" in exam or "left_out" in exam or exam.get("skipped"):
-            return exam
+    def _iteration(self, engine: SupervisedEvaluator, batchdata: ExamCase) -> ExamCase:
+        case = engine.state.output = batchdata
+        if "error" in case or "left_out" in case or case.get("skipped"):
+            return case
         with engine.mode(engine.network):
-            exam = exam | {"pred": engine.inferer(exam["image"][None].to(engine.state.device), engine.network)[0]}
-        if not exam["pred"][:, ::4, ::4, ::4].isfinite().all():
-            return batchdata | {"error": not_finite(exam["exam"].source)}
-        engine.state.output = exam
+            logits = engine.inferer(plain(case["image"])[None].to(engine.state.device), engine.network)[0]
+        if not logits[:, ::4, ::4, ::4].isfinite().all():
+            return case | {"error": not_finite(case["exam"].source)}
+        engine.state.output = case = case | {"pred": like(logits, case["image"])}
         engine.fire_event(IterationEvents.FORWARD_COMPLETED)
-        engine.state.output = self.postprocessing(exam) if self.postprocessing else exam
+        case = self.postprocessing(case) if self.postprocessing else case
+        engine.state.output = case = with_mask(case) if "scheme" in case else case
         engine.fire_event(IterationEvents.MODEL_COMPLETED)
-        return engine.state.output
+        return case

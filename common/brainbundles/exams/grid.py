@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from nibabel import Nifti1Header, orientations
-from nibabel.affines import apply_affine, voxel_sizes
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from numpy.typing import NDArray
 
 Box = tuple[slice, ...]
@@ -53,6 +54,16 @@ class Grid:
 
     def from_standard(self, array: NDArray[Any]) -> NDArray[Any]:
         return orientations.apply_orientation(array, orientations.ornt_transform(STANDARD_AXES, self._axes))
+
+    def cropped(self, box: Box) -> Grid:
+        shift = np.eye(4)
+        shift[:3, 3] = [side.start for side in box]
+        return Grid(tuple(side.stop - side.start for side in box), self.affine @ shift)
+
+    def resized(self, shape: Sequence[int]) -> Grid:
+        """The same field of view, in other numbers of voxels."""
+        steps = np.divide(self.shape, shape)
+        return Grid(tuple(shape), self.affine @ from_matvec(np.diag(steps), (steps - 1) / 2))
 
     def matches(self, other: Grid) -> bool:
         """Whether both grids hold the same points in space, in whatever axis order."""

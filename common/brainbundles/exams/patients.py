@@ -62,17 +62,17 @@ class Fingerprint:
     name: str | None = None
 
     @classmethod
-    def of(cls, image: NDArray[Any], case: str) -> Fingerprint:
-        """Fingerprint a prepared exam, shaped (4, *spatial) with zero outside the brain."""
+    def of(cls, image: NDArray[Any], case: str, channels: Sequence[str] = SEQUENCES) -> Fingerprint:
+        """Fingerprint a prepared exam, shaped (channels, *spatial) with zero outside the brain."""
         name = public_id(case)
         sequences = {
-            sequence: _signature(volume) for sequence, volume in zip(SEQUENCES, image, strict=True) if volume.any()
+            sequence: _signature(volume) for sequence, volume in zip(channels, image, strict=True) if volume.any()
         }
         return cls(sequences, hashlib.sha256(name.encode()).hexdigest() if name else None)
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Fingerprint:
-        return cls({key: bytes.fromhex(row[key]) for key in SEQUENCES if key in row}, row["name"])
+        return cls({key: bytes.fromhex(row[key]) for key in row if key != "name"}, row["name"])
 
     def row(self) -> dict[str, Any]:
         return {"name": self.name} | {key: bits.hex() for key, bits in self.sequences.items()}

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from brainbundles.exams.grid import Grid
+from brainbundles.exams.reading.masks import Mask, write_mask
+from brainbundles.exams.reading.schemes import SCHEMES
 from brainbundles.exams.reading.volumes import write_volume
 from brainbundles.exams.task import ENHANCING, NECROSIS, OEDEMA, SEQUENCES
 
@@ -75,6 +77,7 @@ def write_phantoms(folder: Path, count: int, *, spacing: float = 1.0, seed: int 
     exams = [folder / f"phantom_{number:03d}" for number in range(seed, seed + count)]
     for number, exam in enumerate(exams, start=seed):
         images, labels, grid = make_phantom(number, spacing)
-        for ending, array in zip([*FILE_ENDINGS.values(), "seg"], [*images, labels], strict=True):
+        write_mask(exam / f"{exam.name}-seg.nii.gz", Mask(labels, grid, SCHEMES["brats2023"]))
+        for ending, array in zip(FILE_ENDINGS.values(), images, strict=True):
             write_volume(exam / f"{exam.name}-{ending}.nii.gz", array, grid)
     return exams

@@ -10,12 +10,13 @@ import numpy as np
 
 from brainbundles.core.errors import BundleError
 from brainbundles.exams.grid import Grid
-from brainbundles.exams.reading.schemes import SCHEMES, Mask, write_mask
+from brainbundles.exams.reading.masks import Mask, write_mask
+from brainbundles.exams.reading.schemes import SCHEMES
 from brainbundles.exams.reading.volumes import read_volume
 from brainbundles.exams.resampling import resample, to_itk
-from brainbundles.exams.task import CLASSES, OEDEMA
+from brainbundles.exams.task import GLIOMA, OEDEMA
 
-COMPARTMENTS = {name: value for value, name in enumerate(CLASSES) if value}
+COMPARTMENTS = {label.name: value for value, label in enumerate(GLIOMA.labels, start=1)}
 WHOLE = "whole tumour"
 SEGMENTS = [*COMPARTMENTS, WHOLE]
 

@@ -17,11 +17,11 @@ from brainbundles.core.splits import Assignment, declared_split, write_split
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.reading.exam import Exam, Source
 from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.exams.reading.masks import MaskFile, write_mask
 from brainbundles.exams.reading.names import described_sequence
-from brainbundles.exams.reading.schemes import MaskFile, write_mask
 from brainbundles.exams.reading.volumes import read_volume, write_volume
 from brainbundles.exams.task import SEQUENCES
-from brainbundles.exams.training.unseen import visits
+from brainbundles.exams.training.datasets import visits
 from brainbundles.label.segments import read_label
 
 

@@ -19,6 +19,7 @@ from brainbundles.core.tables import write_table
 from brainbundles.core.threads import ahead
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_masks
+from brainbundles.exams.task import GLIOMA
 from brainbundles.survival.model import SurvivalModel, cross_validated_days
 from brainbundles.survival.scores import CLASSES, SurvivalScores, survival_class
 from brainbundles.survival.shape import FEATURES, shape_features
@@ -73,7 +74,7 @@ def _row(outcome: Outcome, masks: Sequence[Exam], need_days: bool) -> Row:
         if len(masks) > 1:
             found = " and ".join(str(mask.source) for mask in masks)
             raise BundleError(f"{outcome.patient}: has several masks ({found}). Keep the one from before surgery.")
-        mask = masks[0].mask_file().read()
+        mask = masks[0].mask_file().read().for_task(GLIOMA, masks[0].source)
         if mask.scheme.whole_tumour_only or not mask.labels.any():
             raise BundleError(f"{masks[0].source}: empty, or marks the whole tumour only. Give the three compartments.")
         return row | {"case": masks[0].case} | shape_features(mask.labels, mask.grid)

@@ -7,11 +7,13 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from brainbundles.exams.grid import Grid, bounding_box
-from brainbundles.exams.task import REGIONS
+from brainbundles.exams.task import GLIOMA
 
 # Smaller parts are mostly a rater's or a model's specks.
 MIN_PART_ML = 0.05
-FEATURES = tuple(f"{region}_{name}" for region in REGIONS for name in ("ml", "sphericity", "elongation", "parts"))
+FEATURES = tuple(
+    f"{region}_{name}" for region in GLIOMA.region_names for name in ("ml", "sphericity", "elongation", "parts")
+)
 
 
 def _region_features(mask: NDArray[np.bool_], grid: Grid) -> tuple[float, ...]:
@@ -31,5 +33,5 @@ def _region_features(mask: NDArray[np.bool_], grid: Grid) -> tuple[float, ...]:
 def shape_features(labels: NDArray[np.uint8], grid: Grid) -> dict[str, float]:
     """Return `FEATURES`. Elongation is the longest principal axis over the shortest."""
     labels = labels[bounding_box(labels)]
-    values = [value for region in REGIONS.values() for value in _region_features(np.isin(labels, region), grid)]
+    values = [value for region in GLIOMA.regions for value in _region_features(np.isin(labels, region.labels), grid)]
     return dict(zip(FEATURES, map(float, values), strict=True))

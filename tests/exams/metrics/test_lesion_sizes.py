@@ -3,7 +3,8 @@ import pytest
 
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.metrics.lesion_sizes import find_lesions, largest_diameters
-from brainbundles.exams.reading.schemes import SCHEMES, Mask
+from brainbundles.exams.reading.masks import Mask
+from brainbundles.exams.reading.schemes import SCHEMES
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -67,9 +67,11 @@ def test_no_other_order_of_the_sequences_passes():
     item = Pipeline("sasnet").preprocessing({"exam": find_exams(SAMPLE / "brats/train/BraTS2021_00002")[0]})
     assert not item["doubts"]
     for order in [*itertools.islice(itertools.permutations(range(4)), 1, None), (0, 0, 2, 3)]:
-        assert "mixed up" in CheckSequencesd()(item | {"image": item["image"][list(order)]})["doubts"][0].message, order
+        assert (
+            "mixed up" in CheckSequencesd()(item | {"normalized": item["normalized"][list(order)]})["doubts"][0].message
+        ), order
     alone = item["image"][[2, 2, 2, 2]] * item["image"].new_tensor([1, 0, 0, 0]).view(4, 1, 1, 1)
-    assert "its T1 looks like a T2" in CheckSequencesd()(item | {"image": alone})["doubts"][0].message
+    assert "its T1 looks like a T2" in CheckSequencesd()(item | {"normalized": alone.numpy()})["doubts"][0].message
 
 
 @needs_sample

@@ -1,7 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
+import torch
 
-from brainbundles.exams.grid import Grid
+from brainbundles.exams.grid import Grid, bounding_box
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.task import GLIOMA
 from brainbundles.exams.transforms.postprocess import DropSpecksd
 
 
@@ -12,9 +17,9 @@ def cleaned(*lesions):
         box = np.s_[20 * number : 20 * number + side, :side, :side]
         labels[box], logits[:, *box] = label, logit
     drop = DropSpecksd(min_ml=(0.1, 0.15, 0.3), min_confidence=0.8)
-    return drop({"labels": labels, "pred": logits, "grid": Grid(labels.shape, np.eye(4))})["labels"][
-        ::20, 0, 0
-    ].tolist()
+    grid = Grid(labels.shape, np.eye(4)[[2, 1, 0, 3]])
+    case = {"exam": Exam("p", Path()), "task": GLIOMA, "grid": grid, "box": bounding_box(np.ones_like(labels))}
+    return drop(case | {"pred": torch.from_numpy(labels)[None], "logits": logits})["pred"][0, ::20, 0, 0].tolist()
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ class Checkpoints:
     """Saves a checkpoint after each epoch, and a bundle whenever validation gives the best score so far.
 
     Without validation cases, the bundle holds the latest weights. `heads` are fitted anew for each bundle.
-    `history` has a row for each epoch.
+    `history` has a row for each epoch. When fine-tuning, `before` is the starting weights' score on validation.
     """
 
     def __init__(
@@ -35,6 +35,7 @@ class Checkpoints:
         self.run, self.seen, self.validator, self.interval, self.heads = run, seen, validator, interval, heads
         self.history: list[dict[str, Any]] = []
         self.best: float | None = None
+        self.before: float | None = None
 
     def attach(self, trainer: PatchTrainer) -> None:
         if self.run.resumed and self.run.checkpoint.exists():
@@ -43,10 +44,22 @@ class Checkpoints:
                 raise BundleError(f"{self.run.checkpoint}: not a checkpoint of this release. Upgrade brainbundles.")
             trainer.restore(saved["trainer"])
             self.history, self.best = saved["history"], saved["best"]
+            self.before = saved.get("before")
             logger.info("Resuming after epoch %d of %d.", trainer.state.epoch, trainer.state.max_epochs)
+        elif self.run.config["init"] and not self.heads:
+            trainer.add_event_handler(Events.STARTED, self._score_start)
+        trainer.add_event_handler(Events.COMPLETED, self._report_gain)
         trainer.add_event_handler(Events.EPOCH_STARTED, self._begin_epoch)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: self.losses.append(trainer.state.output["loss"]))
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self._end_epoch)
+
+    def _score_start(self) -> None:
+        self.before = self._validate(1).get(f"val_{self.validator.state.key_metric_name}")
+
+    def _report_gain(self) -> None:
+        if self.before is not None and self.best is not None:
+            name = self.validator.state.key_metric_name
+            logger.info("On validation, %s was %.3f before fine-tuning, and is %.3f now.", name, self.before, self.best)
 
     def _begin_epoch(self) -> None:
         self.losses: list[float] = []
@@ -69,9 +82,10 @@ class Checkpoints:
                 self.best = score
                 scores = {} if score is None else {self.validator.state.key_metric_name: score}
                 if not processes.rank():
-                    write_bundle(self.run, weights, self.seen, scores, self.heads)
+                    write_bundle(self.run, weights, self.seen, scores, self.heads, self.before)
         self.history.append(row | {"seconds": time.perf_counter() - self.began})
         content = {"format": FORMAT, "trainer": trainer.snapshot(), "history": self.history, "best": self.best}
+        content["before"] = self.before
         if not processes.rank():
             save_tensors(self.run.checkpoint, content)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 from collections.abc import Sequence, Sized
 from pathlib import Path
 from typing import Any, Protocol
@@ -18,7 +19,8 @@ from brainbundles.engines.training.run_folder import RunFolder
 from brainbundles.engines.weights import save_tensors
 
 # Prediction must use these just as training did.
-PIPELINE = {"network_def", "preprocessing", "inferer", "classes", "heads", "head", "masking", "omit"}
+PIPELINE = {"task", "network_def", "preprocessing", "inferer", "classes", "heads", "head", "masking", "omit"}
+CARD = Path("docs", "README.md")
 OWN_TERMS = (
     "The configs are under the Apache License 2.0. The weights are subject to the terms of their training data.\n"
 )
@@ -41,10 +43,29 @@ class Head(Protocol):
     def write(self, bundle: Path) -> None: ...
 
 
+def _terms(parent: Path | None) -> str:
+    """Return the card's last section. Fine-tuned weights stay under the terms of those that they started from."""
+    if not parent:
+        return f"## Terms\n\n{OWN_TERMS}"
+    card = (parent / CARD).read_text(encoding="utf-8") if (parent / CARD).is_file() else ""
+    section = re.search(r"(?ms)^## [^\n]*[Tt]erms\n+(.*?)(?=^## |\Z)", card)
+    stated = re.sub(r"\[([^\]]+)\]\(\.\./[^)]*\)", r"\1", section[1]) if section else ""
+    quoted = "".join(f"> {line}".rstrip() + "\n" for line in stated.strip().splitlines())
+    return (
+        "## Terms\n\nThe weights are subject to the terms of their training data, and to those of the weights that "
+        f"they started from, which LICENSE gives.\n\n{quoted}"
+    )
+
+
 def write_bundle(
-    run: RunFolder, weights: dict[str, Tensor], seen: Seen, scores: dict[str, float], heads: Sequence[Head] = ()
+    run: RunFolder,
+    weights: dict[str, Tensor],
+    seen: Seen,
+    scores: dict[str, float],
+    heads: Sequence[Head] = (),
+    before: float | None = None,
 ) -> None:
-    """`scores` holds the validation score that chose these weights, if there is one."""
+    """`scores` holds the validation score that chose these weights, if there is one. `before` is that of the start."""
     config = dict(run.config)
     metadata = config.pop("_meta_")
     source, parent = Path(config["bundle_root"]), config["init"]
@@ -75,9 +96,12 @@ def write_bundle(
         f"On the validation split, which chose the checkpoint, `{name}` is {value:.3f}.\n"
         for name, value in scores.items()
     )
-    write_bytes(
-        run.bundle / "docs" / "README.md", f"# {metadata['name']}\n\n{description}\n{score}\n{NOTICE}\n".encode()
+    if before is not None:
+        score += f"For the starting weights it was {before:.3f}.\n"
+    card = (
+        f"# {metadata['name']}\n\n{description}\nIts task is {metadata['task']}.\n{score}\n{NOTICE}\n\n{_terms(parent)}"
     )
+    write_bytes(run.bundle / CARD, card.encode())
     terms = Path(parent, "LICENSE").read_bytes() if parent else OWN_TERMS.encode()
     write_bytes(run.bundle / "LICENSE", terms)
     fresh: dict[str, Any] = {

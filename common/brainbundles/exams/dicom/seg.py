@@ -13,7 +13,7 @@ from brainbundles.core.catalog import VERSION
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_bytes
 from brainbundles.exams.dicom.series import Series, keep_values_out_of_logs, read_dataset
-from brainbundles.exams.reading.schemes import Mask
+from brainbundles.exams.reading.masks import Mask
 from brainbundles.exams.task import ENHANCING, NECROSIS, OEDEMA
 
 COMPARTMENTS = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +13,7 @@ from brainbundles.exams.grid import bounding_box
 from brainbundles.exams.metrics.lesions import DILATIONS, lesion_scores
 from brainbundles.exams.metrics.overlap import class_scores, confusion_matrix, region_dice
 from brainbundles.exams.metrics.surface import surface_scores
-from brainbundles.exams.task import BACKGROUND, CLASSES, REGIONS
+from brainbundles.exams.task import BACKGROUND, GLIOMA, Task
 
 _EMPTY = {(True, True): None, (False, True): "predicted", (True, False): "truth", (False, False): "both"}
 
@@ -21,33 +22,40 @@ def score_case(
     predicted: NDArray[np.uint8],
     truth: NDArray[np.uint8],
     spacing: tuple[float, ...],
-    *,
-    whole_tumour_only: bool = False,
+    task: Task = GLIOMA,
+    regions: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    """Return the scores by column name. `empty_<region>` names the masks that lack the region, if any do."""
-    matrix = confusion_matrix(predicted, truth)
+    """Return the scores by column name. `empty_<region>` names the masks that lack the region, if any do.
+
+    Given just some of the task's `regions`, it scores neither their mean nor the labels.
+    """
+    matrix = confusion_matrix(predicted, truth, len(task.labels) + 1)
     box = bounding_box(predicted | truth, margin=DILATIONS)
     if predicted[box].size:
         predicted, truth = np.ascontiguousarray(predicted[box]), np.ascontiguousarray(truth[box])
-    regions = ["wt"] if whole_tumour_only else list(REGIONS)
+    regions = task.region_names if regions is None else regions
     scores: dict[str, Any] = {}
     for region in regions:
-        ours, theirs = (np.isin(labels, REGIONS[region], kind="sort") for labels in (predicted, truth))
+        members = task.regions[task.region_names.index(region)].labels
+        ours, theirs = (np.isin(labels, members, kind="sort") for labels in (predicted, truth))
         row = {
-            "dice": region_dice(matrix)[region],
+            "dice": region_dice(matrix, members),
             "hd95": surface_scores(ours, theirs, spacing).hd95,
             **lesion_scores(ours, theirs, spacing),
             "empty": _EMPTY[bool(ours.any()), bool(theirs.any())],
         }
         scores |= {f"{name}_{region}": value for name, value in row.items()}
-    if whole_tumour_only:
+    if len(regions) < len(task.regions):
         return scores
     means = {
         f"{name}_mean": fmean(scores[f"{name}_{region}"] for region in regions) for name in ("dice", "lesion_dice")
     }
     scores = means | scores | {"pixel_accuracy": float(matrix.trace() / matrix.sum())}
-    for label, name in enumerate(CLASSES):
-        scores |= {f"{metric}_{name}": value for metric, value in class_scores(matrix, label).items()}
+    for label, name in enumerate(["background", *(each.name for each in task.labels)]):
+        # A label may share its name with its region, whose Dice then stands.
+        scores |= {
+            f"{key}_{name}": scores.get(f"{key}_{name}", value) for key, value in class_scores(matrix, label).items()
+        }
         if label != BACKGROUND:
             scores[f"boundary_f1_{name}"] = surface_scores(predicted == label, truth == label, spacing).boundary_f1
     return scores

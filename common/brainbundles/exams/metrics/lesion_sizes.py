@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from brainbundles.exams.grid import bounding_box
-from brainbundles.exams.reading.schemes import Mask
-from brainbundles.exams.task import CLASSES, REGIONS
+from brainbundles.exams.reading.masks import Mask
 
 
 class Lesion(NamedTuple):
@@ -24,10 +23,14 @@ class Lesion(NamedTuple):
 
 
 def region_volumes(labels: NDArray[np.uint8], mask: Mask) -> dict[str, float]:
-    """Return `wt_ml`, and `tc_ml` and `et_ml` if they are known, for `labels` that are a part of `mask`."""
-    counts = np.bincount(labels[labels != 0], minlength=len(CLASSES))
-    regions = ["wt"] if mask.scheme.whole_tumour_only else REGIONS
-    return {f"{name}_ml": round(int(counts[list(REGIONS[name])].sum()) * mask.grid.voxel_ml, 3) for name in regions}
+    """Return `<region>_ml` for each region that `mask` marks, for `labels` that are a part of it."""
+    flat = labels.ravel(order="K")
+    counts = np.bincount(flat[flat != 0], minlength=len(mask.task.labels) + 1)
+    return {
+        f"{region.name}_ml": round(int(counts[list(region.labels)].sum()) * mask.grid.voxel_ml, 3)
+        for region in mask.task.regions
+        if region.name in mask.scheme.regions
+    }
 
 
 def _cross(plane: NDArray[np.bool_], spacing: NDArray[np.float64]) -> tuple[float, float]:
@@ -57,8 +60,10 @@ def find_lesions(labels: NDArray[np.uint8], mask: Mask) -> list[Lesion]:
     lesions = []
     for number, part in enumerate(ndimage.find_objects(numbers) if numbers.size else [], start=1):
         own = labels[box][part] * (numbers[part] == number)
-        regions = {"wt": own > 0, "tc": np.isin(own, REGIONS["tc"], kind="sort")}
-        regions = {name: inside for name, inside in regions.items() if inside.any()}
+        regions = {"wt": own > 0}
+        if "tc" in mask.scheme.regions:
+            core = np.isin(own, mask.task.regions[mask.task.region_names.index("tc")].labels, kind="sort")
+            regions |= {"tc": core} if core.any() else {}
         focus = regions.get("tc", regions["wt"])
         plane = int(focus.sum((1, 2)).argmax())
         depth = ndimage.distance_transform_cdt(np.pad(focus[plane], 1))[1:-1, 1:-1]
@@ -67,5 +72,5 @@ def find_lesions(labels: NDArray[np.uint8], mask: Mask) -> list[Lesion]:
             [a.start + b.start for a, b in zip(box, part, strict=True)],
         )
         diameters = {name: largest_diameters(inside, spacing) for name, inside in regions.items()}
-        lesions.append(Lesion(tuple(centre.tolist()), region_volumes(own, mask), diameters))
-    return sorted(lesions, key=lambda lesion: -lesion.volumes["wt_ml"])
+        lesions.append((np.count_nonzero(own), Lesion(tuple(centre.tolist()), region_volumes(own, mask), diameters)))
+    return [lesion for _, lesion in sorted(lesions, key=lambda entry: -entry[0])]

@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brainbundles.core.overlap import dice
-from brainbundles.exams.task import CLASSES, REGIONS
 
 
-def confusion_matrix(predicted: NDArray[np.uint8], truth: NDArray[np.uint8]) -> NDArray[np.int64]:
+def confusion_matrix(predicted: NDArray[np.uint8], truth: NDArray[np.uint8], classes: int) -> NDArray[np.int64]:
     """Count voxels by true class (rows) and predicted class (columns)."""
-    pairs = (truth * np.uint8(len(CLASSES)) + predicted).ravel(order="K")
-    counts = np.bincount(pairs[pairs != 0], minlength=len(CLASSES) ** 2)
+    pairs = (truth * np.min_scalar_type(classes**2).type(classes) + predicted).ravel(order="K")
+    counts = np.bincount(pairs[pairs != 0], minlength=classes**2)
     counts[0] = pairs.size - counts.sum()
-    return counts.reshape(len(CLASSES), len(CLASSES))
+    return counts.reshape(classes, classes)
 
 
-def region_dice(matrix: NDArray[np.int64]) -> dict[str, float]:
-    return {
-        region: dice(int(matrix[np.ix_(labels, labels)].sum()), int((matrix + matrix.T)[list(labels)].sum()))
-        for region, labels in REGIONS.items()
-    }
+def region_dice(matrix: NDArray[np.int64], labels: Sequence[int]) -> float:
+    return dice(int(matrix[np.ix_(labels, labels)].sum()), int((matrix + matrix.T)[list(labels)].sum()))
 
 
 def class_scores(matrix: NDArray[np.int64], label: int) -> dict[str, float]:

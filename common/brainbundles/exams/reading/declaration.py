@@ -3,25 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json
 from brainbundles.exams.reading.names import parse_name
-from brainbundles.exams.reading.schemes import Scheme
-from brainbundles.exams.task import BACKGROUND, ENHANCING, NECROSIS, OEDEMA, SEQUENCES
-
-# The first match counts. A value in several of nnU-Net's regions takes the innermost.
-_MEANINGS = (
-    (r"background|cavity|resection|^rc$", BACKGROUND),
-    (r"edema|flair|snfh|whole|^(ed|wt)$", OEDEMA),
-    (r"non.?enh|necro|ncr|^(netc?|tc)$", NECROSIS),
-    (r"enhanc|^et$", ENHANCING),
-    (r"core", NECROSIS),
-)
-_OUTSIDE_IN = (BACKGROUND, OEDEMA, NECROSIS, ENHANCING)
+from brainbundles.exams.reading.schemes import Scheme, scheme_of_names
+from brainbundles.exams.task import SEQUENCES, column_name
 
 
 @dataclass(frozen=True)
@@ -30,31 +22,38 @@ class Declaration:
     content: dict[str, Any]
 
     def channels(self) -> dict[int, str]:
-        """Return the sequence in each channel that holds one of the four."""
+        """Return the sequence in each channel. One that is none of the usual four keeps its own name."""
         names = self.content.get("channel_names") or self.content.get("modality")
         if not isinstance(names, dict) or not all(key.isdigit() for key in names):
             raise BundleError(f"{self.path}: no numbered 'channel_names' or 'modality'. Add the channel order.")
-        roles = {int(channel): parse_name(str(name)).role for channel, name in names.items()}
-        return {channel: role for channel, role in roles.items() if role in SEQUENCES}
+        return {int(channel): sequence_name(str(name)) for channel, name in names.items()}
 
+    @cached_property
     def scheme(self) -> Scheme:
         labels = self.content.get("labels")
         if not isinstance(labels, dict):
             raise BundleError(f"{self.path}: no 'labels'. Add them, or pass --label_scheme.")
-        meanings: dict[int, int] = {}
-        for key, entry in labels.items():
-            name, values = (str(entry), key) if key.isdigit() else (key, entry)
-            label = next((label for pattern, label in _MEANINGS if re.search(pattern, name, re.IGNORECASE)), None)
-            for value in values if isinstance(values, list) else [values]:
-                if str(value) == "0" or name == "empty":  # nnU-Net fills gaps in the numbering with "empty"
-                    continue
-                if label is None or not str(value).isdigit():
-                    raise BundleError(
-                        f"{self.path}: the label '{name}' is not oedema, necrosis or enhancing tumour. "
-                        "Rename it, or pass --label_scheme."
-                    )
-                meanings[int(value)] = max(label, meanings.get(int(value), BACKGROUND), key=_OUTSIDE_IN.index)
-        return Scheme(f"of {self.path}", meanings)
+        return scheme_of_names(named_values(labels, self.path), self.path)
+
+
+def sequence_name(text: str) -> str:
+    role = parse_name(text).role
+    return role if role and role in SEQUENCES else column_name(text)
+
+
+def named_values(labels: Mapping[str, object], source: object) -> dict[str, list[int]]:
+    """Return the values of each label or region, from a table of names to values or of values to names."""
+    regions: dict[str, list[int]] = {}
+    for key, entry in labels.items():
+        name, given = (str(entry), key) if str(key).isdigit() else (key, entry)
+        for value in map(str, given if isinstance(given, list) else [given]):
+            if not value.isdigit():
+                raise BundleError(f"{source}: the label '{name}' has the value '{value}'. Give a whole number.")
+            if int(value) and name != "empty":  # nnU-Net fills gaps in the numbering with "empty"
+                regions.setdefault(name, []).append(int(value))
+    if "ignore" in regions:
+        raise BundleError(f"{source}: nnU-Net's label 'ignore' is not supported. Give masks that are complete.")
+    return regions
 
 
 def find_declaration(folder: Path) -> Declaration | None:

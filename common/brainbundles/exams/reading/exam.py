@@ -1,4 +1,4 @@
-"""One patient visit: up to four sequences, and perhaps a mask."""
+"""One patient visit: its sequences, and perhaps a mask."""
 
 from __future__ import annotations
 
@@ -14,25 +14,25 @@ from brainbundles.core.errors import BundleError
 from brainbundles.core.inputs.tree import volume_stem
 from brainbundles.engines.case import Doubt
 from brainbundles.exams.grid import Grid
+from brainbundles.exams.reading.masks import MaskFile
 from brainbundles.exams.reading.names import series_number
-from brainbundles.exams.reading.schemes import MaskFile
 from brainbundles.exams.reading.volumes import Volume, read_volume
-from brainbundles.exams.task import SEQUENCES
+from brainbundles.exams.task import GLIOMA, SEQUENCES, Task, sequence_title
 
 if TYPE_CHECKING:
     from brainbundles.exams.dicom.series import Series
 
-TITLES = {"t1": "T1", "t1c": "T1c", "t2": "T2", "flair": "FLAIR"}
-# The mask lies on the first of these that the exam has.
-REFERENCE_ORDER = ("t1c", "flair", "t2", "t1")
-
 
 class Source(NamedTuple):
-    """Where a sequence is stored: a file, with the channel if it is 4D, or a DICOM series and its first file."""
+    """Where a sequence is stored: a file, with the channel if it is 4D, or a DICOM series and its first file.
+
+    A `volume` that is already in memory takes the file's place.
+    """
 
     path: Path
     channel: int | None = None
     series: Series | None = None
+    volume: Volume | None = None
 
     @property
     def title(self) -> str:
@@ -55,16 +55,24 @@ def _titles(sources: list[Source]) -> str:
     return ", ".join(source.title for source in sources)
 
 
+def _off_grid(path: Path, grid: Grid, reference: Volume) -> str:
+    return (
+        f"{path}: its grid ({grid}) differs from that of {reference.path.name} "
+        f"({reference.grid}). Register and resample it onto that image."
+    )
+
+
 class Scans(NamedTuple):
     """An exam's sequences in standard axes, its reference grid, and its true labels on that grid.
 
-    `grids` holds the standard grid of each sequence that lies elsewhere.
+    `grids` holds the standard grid of each sequence that lies elsewhere, and `marked` the regions that `truth` marks.
     """
 
     images: dict[str, NDArray[Any]]
     grid: Grid
     truth: NDArray[np.uint8] | None
     grids: dict[str, Grid]
+    marked: tuple[str, ...]
 
 
 @dataclass
@@ -72,7 +80,8 @@ class Exam:
     """What was found on disk for one case. Doubles and other `problems` are kept, to be reported on reading.
 
     `spare` holds the scans that were taken for none of the sequences. `patient` is set where DICOM tags link visits.
-    `doubts` holds those that came up in finding its scans.
+    `doubts` holds those that came up in finding its scans. A `partial` exam is known to lack sequences, and a
+    `tumour_free` one needs no mask. `split` is set where a table of exams gives it.
     """
 
     case: str
@@ -84,10 +93,14 @@ class Exam:
     spare: list[Source] = field(default_factory=list)
     patient: str | None = None
     doubts: list[Doubt] = field(default_factory=list)
+    task: Task = GLIOMA
+    partial: bool = False
+    tumour_free: bool = False
+    split: str | None = None
 
     @property
     def reference(self) -> str:
-        return next(sequence for sequence in REFERENCE_ORDER if sequence in self.images)
+        return next(sequence for sequence in self.task.reference if sequence in self.images)
 
     @property
     def sources(self) -> list[Source]:
@@ -99,7 +112,7 @@ class Exam:
 
     @property
     def labelled(self) -> bool:
-        return bool(self.masks or self.mask_problems)
+        return bool(self.masks or self.mask_problems or self.tumour_free)
 
     def path(self, sequence: str) -> Path:
         return self.images[sequence][0].path
@@ -123,59 +136,67 @@ class Exam:
         used = [source for sources in images.values() for source in sources]
         return replace(self, images=images, spare=[source for source in self.sources if source not in used])
 
+    def for_task(self, task: Task) -> Exam:
+        """Return the exam with just the sequences that `task` reads."""
+        images = {name: sources for name, sources in self.images.items() if name in task.sequences}
+        spare = [*self.spare, *(each for name in self.images if name not in images for each in self.images[name])]
+        problems = list(self.problems)
+        if self.images and not images:
+            found, wanted = (", ".join(map(sequence_title, names)) for names in (self.images, task.sequences))
+            problems.append(f"{self.source}: has {found}, and this bundle reads {wanted}. Use or train another.")
+        return replace(self, task=task, images=images, spare=spare, problems=problems)
+
     def read(self, *, allow_missing: bool = False, with_truth: bool = False, any_grid: bool = False) -> Scans:
         """Read every file, and raise one error that lists all that is wrong with them."""
         if self.problems:
             raise BundleError(*self.problems)
-        problems = self._naming_problems(allow_missing)
+        problems = self._naming_problems(allow_missing or self.partial)
         volumes = self._read_images(problems)
-        reference = next((volumes[sequence] for sequence in REFERENCE_ORDER if sequence in volumes), None)
-        truth = self._read_truth(problems) if with_truth else None
-        for volume in [*([] if any_grid else volumes.values()), *([truth] if truth else [])]:
-            if reference and not volume.grid.matches(reference.grid):
-                problems.append(
-                    f"{volume.path}: its grid ({volume.grid}) differs from that of {reference.path.name} "
-                    f"({reference.grid}). Register and resample it onto that image."
-                )
+        reference = next((volumes[sequence] for sequence in self.task.reference if sequence in volumes), None)
+        labels, marked = self._read_truth(reference, problems) if with_truth else (None, ())
+        for volume in volumes.values():
+            if reference and not (any_grid or volume.grid.matches(reference.grid)):
+                problems.append(_off_grid(volume.path, volume.grid, reference))
         if problems or reference is None:
             raise BundleError(*dict.fromkeys(problems))
         images = {sequence: volume.grid.to_standard(volume.array) for sequence, volume in volumes.items()}
-        labels = reference.grid.from_standard(truth.grid.to_standard(truth.array)) if truth else None
         grids = {name: each.grid.standard for name, each in volumes.items() if not each.grid.matches(reference.grid)}
-        return Scans(images, reference.grid, labels, grids)
+        return Scans(images, reference.grid, labels, grids, marked)
 
     def _naming_problems(self, allow_missing: bool) -> list[str]:
         problems = [
-            f"{self.source}: {len(sources)} {TITLES[sequence]} images "
+            f"{self.source}: {len(sources)} {sequence_title(sequence)} images "
             f"({_titles(sources)}). Name one with --{sequence}, or move the rest out."
             for sequence, sources in self.images.items()
             if len(sources) > 1
         ]
-        missing = [TITLES[sequence] for sequence in SEQUENCES if sequence not in self.images]
+        missing = [sequence for sequence in self.task.sequences if sequence not in self.images]
         if not self.images and self.spare and not self.spare[0].series:
             problems.append(
                 f"{self.spare[0].path}: its name gives no sequence, and no dataset.json declares its channels. "
-                "End the names with _t1, _t1c, _t2 and _flair, or name the files with --t1, --t1c, --t2 and --flair."
+                f"End the names with _{', _'.join(self.task.sequences)}, or "
+                "name the files with --t1, --t1c, --t2 and --flair."
             )
         elif missing and not (allow_missing and self.images):
-            flag = next(sequence for sequence in SEQUENCES if sequence not in self.images)
-            found = ", ".join(sequence for sequence in SEQUENCES if sequence in self.images) or "none"
-            problems.append(
-                f"{self.source}: no {' or '.join(missing)} image (found {found}). Add it, or pass --allow_missing."
-                + f" To use one of the scans left out ({_titles(self.spare)}), name it with --{flag}."
-                * bool(self.spare)
-            )
+            found = ", ".join(sequence for sequence in self.task.sequences if sequence in self.images) or "none"
+            lacking = " or ".join(map(sequence_title, missing))
+            problem = f"{self.source}: no {lacking} image (found {found}). Add it, or pass --allow_missing."
+            if self.spare and missing[0] in SEQUENCES:
+                problem += f" To use one of the scans left out ({_titles(self.spare)}), name it with --{missing[0]}."
+            problems.append(problem)
         return problems
 
     def _read_images(self, problems: list[str]) -> dict[str, Volume]:
         files = {}
-        for path, series in dict.fromkeys((first.path, first.series) for first, *_ in self.images.values()):
+        for (path, series), loaded in {
+            (each.path, each.series): each.volume for each, *_ in self.images.values()
+        }.items():
             try:
-                files[path, series] = series.read() if series else read_volume(path)
+                files[path, series] = loaded or (series.read() if series else read_volume(path))
             except BundleError as error:
                 problems.extend(error.args)
         volumes = {}
-        for sequence, ((path, channel, series), *_) in self.images.items():
+        for sequence, ((path, channel, series, *_), *_) in self.images.items():
             if (path, series) not in files:
                 continue
             array, grid = files[path, series].array, files[path, series].grid
@@ -202,13 +223,20 @@ class Exam:
             raise BundleError(f"{self.source}: {len(self.masks)} masks ({names}). Keep one, and move the rest out.")
         return self.masks[0]
 
-    def _read_truth(self, problems: list[str]) -> Volume | None:
+    def _read_truth(
+        self, reference: Volume | None, problems: list[str]
+    ) -> tuple[NDArray[np.uint8] | None, tuple[str, ...]]:
+        """Return the true labels on the reference's grid, and the regions that they mark."""
+        if self.tumour_free and not self.masks:
+            return np.zeros(reference.grid.shape, np.uint8) if reference else None, self.task.region_names
         try:
             file = self.mask_file()
-            mask = file.read()
+            mask = file.read(task=self.task).for_task(self.task, file.path)
         except BundleError as error:
             problems.extend(error.args)
-            return None
-        if mask.scheme.whole_tumour_only:
-            problems.append(f"{file.path}: marks the whole tumour only. Give a mask with the three compartments.")
-        return Volume(file.path, mask.labels, mask.grid)
+            return None, ()
+        labels = mask.on(reference.grid) if reference else None
+        if reference and labels is None:
+            problems.append(_off_grid(file.path, mask.grid, reference))
+        no_tumour = mask.scheme.whole_tumour_only and not mask.labels.any()
+        return labels, self.task.region_names if no_tumour else mask.scheme.regions

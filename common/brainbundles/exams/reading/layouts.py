@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from brainbundles.core.errors import BundleError
@@ -14,14 +14,18 @@ from brainbundles.core.inputs.subjects import public_id
 from brainbundles.core.inputs.tree import SUFFIXES, existing, is_picture, volume_stem, walk
 from brainbundles.exams.reading.declaration import Declaration, find_declaration
 from brainbundles.exams.reading.exam import Exam, Source
-from brainbundles.exams.reading.names import MASK, Name, parse_name, series_number
-from brainbundles.exams.reading.schemes import MaskFile, Scheme, named_scheme
-from brainbundles.exams.task import SEQUENCES
+from brainbundles.exams.reading.masks import MaskFile
+from brainbundles.exams.reading.names import MASK, OTHER, Name, parse_name, series_number
+from brainbundles.exams.reading.schemes import Scheme, named_scheme
+from brainbundles.exams.task import GLIOMA, SEQUENCES, Task
 
 
-def find_exams(path: str | Path, label_scheme: str | None = None) -> list[Exam]:
-    """Return the exams in a file, an exam's folder or a tree of either, without reading any voxels."""
-    exams = [exam for exam in _find(path, label_scheme, masks_alone=False) if exam.sources or exam.problems]
+def find_exams(path: str | Path, label_scheme: str | None = None, sequences: Sequence[str] = ()) -> list[Exam]:
+    """Return the exams in a file, an exam's folder or a tree of either, without reading any voxels.
+
+    Files may also be named after any further `sequences`.
+    """
+    exams = [exam for exam in _find(path, label_scheme, False, sequences) if exam.sources or exam.problems]
     exams = sorted(exams + _from_dicom(existing(path), exams, named_scheme(label_scheme)), key=lambda exam: exam.case)
     if not exams and any(files for _, files in walk(existing(path), is_picture)):
         raise BundleError(f"{path}: holds 2D slices, and this bundle reads MRI volumes. Use the bundle saetcn.")
@@ -55,19 +59,19 @@ def _from_dicom(root: Path, others: list[Exam], scheme: Scheme | None) -> list[E
 
 def find_masks(path: str | Path, label_scheme: str | None = None) -> list[Exam]:
     """Return the cases that have a mask: exams, and masks that lie alone under any name."""
-    cases = [exam for exam in _find(path, label_scheme, masks_alone=True) if exam.labelled]
+    cases = [exam for exam in _find(path, label_scheme, True, ()) if exam.labelled]
     if not cases:
         raise BundleError(f"{path}: no masks found. Give a mask ({', '.join(SUFFIXES)}) or a folder of them.")
     return cases
 
 
-def _find(path: str | Path, label_scheme: str | None, masks_alone: bool) -> list[Exam]:
+def _find(path: str | Path, label_scheme: str | None, masks_alone: bool, sequences: Sequence[str]) -> list[Exam]:
     root = existing(path)
     scheme = named_scheme(label_scheme)
     exams: list[Exam] = []
     for folder, files in walk(root, volume_stem):
         try:
-            exams += _exams_in(folder, files, scheme, masks_alone) if files else []
+            exams += _exams_in(folder, files, scheme, masks_alone, sequences) if files else []
         except BundleError as error:
             exams.append(Exam("", folder, problems=list(error.args), mask_problems=list(error.args)))
     if root.is_file():
@@ -82,17 +86,31 @@ def _find(path: str | Path, label_scheme: str | None, masks_alone: bool) -> list
     return sorted(exams, key=lambda exam: exam.case)
 
 
-def _exams_in(folder: Path, files: list[Path], scheme: Scheme | None, masks_alone: bool) -> list[Exam]:
+def _name(stem: str, sequences: Sequence[str]) -> Name:
+    """Read a file's name, which may end with a sequence of the user's own."""
+    for sequence in sorted(set(sequences) - set(SEQUENCES), key=len, reverse=True):
+        if found := re.fullmatch(rf"(?:(.*?)[\W_]+)?{sequence.replace('_', '[-_. ]+')}", stem, re.IGNORECASE):
+            return Name(found[1] or "", sequence)
+    return parse_name(stem)
+
+
+def _is_scan(name: Name) -> bool:
+    return name.role not in (None, MASK, OTHER)
+
+
+def _exams_in(
+    folder: Path, files: list[Path], scheme: Scheme | None, masks_alone: bool, sequences: Sequence[str]
+) -> list[Exam]:
     """Return one folder's exams. `case` is empty for an exam that is the folder, and else a name within it."""
-    names = {file: parse_name(volume_stem(file) or "") for file in files}
-    named = {file: name for file, name in names.items() if name.role in SEQUENCES}
+    names = {file: _name(volume_stem(file) or "", sequences) for file in files}
+    named = {file: name for file, name in names.items() if _is_scan(name)}
     declaration = find_declaration(folder)
     if declaration and (folder.name.lower().startswith("images") or not (named or masks_alone)):
         return [] if folder.name.lower().startswith("labels") else _declared(folder, files, declaration, scheme)
     if named:
         return _named(folder, names, scheme)
     if masks_alone:
-        scheme = scheme or (declaration.scheme() if declaration else None)
+        scheme = scheme or (declaration.scheme if declaration else None)
         masks = {file: name for file, name in names.items() if name.role in (MASK, None)}
         return [Exam(name.prefix, file, masks=[MaskFile(file, scheme)]) for file, name in masks.items()]
     unnamed = [
@@ -122,13 +140,13 @@ def _names_a_stranger(mask: Name, prefixes: Iterable[str]) -> bool:
 
 def _named(folder: Path, names: dict[Path, Name], scheme: Scheme | None) -> list[Exam]:
     """Group files that are named by sequence: one exam, or one for each prefix where a folder holds several."""
-    scans = {file: name for file, name in names.items() if name.role in SEQUENCES}
+    scans = {file: name for file, name in names.items() if _is_scan(name)}
     prefixes = {name.prefix.lower(): name.prefix for name in scans.values()}
     several = _holds_several(folder, list(scans.values()))
     exams = {key: Exam(prefix, folder) for key, prefix in (prefixes if several else {"": ""}).items()}
     for file, name in names.items():
         exam = exams.get(name.prefix.lower() if several else "")
-        if exam and name.role in SEQUENCES:
+        if exam and name.role and _is_scan(name):
             exam.images.setdefault(name.role, []).append(Source(file))
             exam.source = file if several and exam.source == folder else exam.source
         elif exam and name.role == MASK and not _names_a_stranger(name, prefixes):
@@ -161,14 +179,12 @@ def _declared(folder: Path, files: list[Path], declaration: Declaration, scheme:
     for file in sorted(labels.iterdir()) if labels != folder and labels.is_dir() else []:
         if owner := exams.get(volume_stem(file) or ""):
             try:
-                owner.masks.append(MaskFile(file, scheme or declaration.scheme()))
+                owner.masks.append(MaskFile(file, scheme or declaration.scheme))
             except BundleError as error:
                 owner.mask_problems.extend(error.args)
     for exam in exams.values():
         if not exam.images:
-            exam.problems.append(
-                f"{exam.source}: {declaration.path} gives it no T1, T1c, T2 or FLAIR. Correct the names there."
-            )
+            exam.problems.append(f"{exam.source}: {declaration.path} names none of its channels. Correct one of them.")
     return list(exams.values())
 
 
@@ -189,8 +205,8 @@ def _separate_clashes(exams: list[Exam]) -> None:
                 exam.case = "/".join([*exam.case.split("/")[:-1], exam.source.name])
 
 
-def list_exams(dataset_dir: str | Path | None) -> list[dict[str, Exam]]:
+def list_exams(dataset_dir: str | Path | None, task: Task = GLIOMA) -> list[dict[str, Exam]]:
     """Return the data list for prediction."""
     if dataset_dir is None:
         raise BundleError("no exams given. Pass --dataset_dir with an exam's folder, or a folder of them.")
-    return [{"exam": exam} for exam in find_exams(dataset_dir)]
+    return [{"exam": exam} for exam in find_exams(dataset_dir, sequences=task.sequences)]

@@ -157,7 +157,7 @@ def _nrrd_header(file: BinaryIO) -> list[bytes]:
     return header[0].splitlines()
 
 
-def write_volume(path: Path, array: NDArray[Any], grid: Grid, description: str = "") -> None:
+def write_volume(path: Path, array: NDArray[Any], grid: Grid, description: str = "", comment: str = "") -> None:
     """Write a `.nii.gz` on `grid`. Of the source's header only the geometry is kept."""
     image = nib.Nifti1Image(array, None)
     if grid.header is None:
@@ -170,4 +170,6 @@ def write_volume(path: Path, array: NDArray[Any], grid: Grid, description: str =
         image.header["pixdim"][:4] = grid.header["pixdim"][:4]
         image.header["xyzt_units"] = int(grid.header["xyzt_units"]) % 8
     image.header["descrip"] = description
+    if comment:
+        image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", comment.encode()))
     write_bytes(path, igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))

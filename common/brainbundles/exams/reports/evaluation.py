@@ -5,14 +5,17 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 
+import numpy as np
+
 from brainbundles.core.errors import BundleError
 from brainbundles.core.settings import Settings
 from brainbundles.core.splits import chosen_split
 from brainbundles.engines.handler import CaseHandler, Row
-from brainbundles.engines.loading import Item
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.metrics.cases import score_case
 from brainbundles.exams.patients import group_patients
 from brainbundles.exams.reports.scores import TABLES, Scores
+from brainbundles.exams.training.datasets import Datasets, common_root
 
 logger = logging.getLogger(__name__)
 _SEEN = {"train": "the bundle was trained on this patient", "val": "this patient chose the bundle's checkpoint"}
@@ -24,7 +27,7 @@ class ScoreWriter(CaseHandler):
     def __init__(
         self,
         bundle: str | Path,
-        dataset_dir: str | Path,
+        dataset_dir: Datasets,
         output_dir: str | Path,
         seed: int = 0,
         split: str | None = None,
@@ -32,19 +35,19 @@ class ScoreWriter(CaseHandler):
         *,
         settings: Settings,
     ) -> None:
-        super().__init__(bundle, dataset_dir, output_dir, seed, settings=settings)
+        super().__init__(bundle, common_root(dataset_dir), output_dir, seed, settings=settings)
         self.split = chosen_split(split, split_file) or f"all unseen patients in {self.dataset_dir.name}"
 
-    def describe(self, item: Item) -> Row:
+    def describe(self, item: ExamCase) -> Row:
         if "error" in item:
             raise item["error"]
-        row = {"patient": item["patient"], "fingerprint": item["fingerprint"]}
+        row: Row = {"patient": item["patient"], "fingerprint": item["fingerprint"]}
         if "left_out" in item:
             return row | {"status": "left_out", "message": _SEEN[item["left_out"]]}
         mask = item["mask"]
-        return row | score_case(
-            mask.labels, item["truth"], mask.grid.spacing, whole_tumour_only=mask.scheme.whole_tumour_only
-        )
+        regions = [name for name in mask.scheme.regions if name in item["marked"]]
+        truth, expected = np.asarray(item["truth"]), {"expected_dice": item.get("expected_dice")}
+        return row | score_case(mask.labels, truth, mask.grid.spacing, mask.task, regions) | expected
 
     def finish(self) -> None:
         names = [row.get("patient") or row["case"] for row in self.rows]

@@ -13,12 +13,11 @@ from scipy import ndimage
 
 from brainbundles.core.outputs.pages import data_url, write_page
 from brainbundles.engines.case import verdict
-from brainbundles.engines.loading import Item
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.grid import bounding_box
 from brainbundles.exams.metrics.lesion_sizes import Lesion
-from brainbundles.exams.reading.exam import TITLES
 from brainbundles.exams.reports.preview import COLOURS, grey_levels, legend, overlay, planes, upright
-from brainbundles.exams.task import ENHANCING, SEQUENCES
+from brainbundles.exams.task import ENHANCING, sequence_title
 
 SIDE, SMALL_SIDE, SQUARES = 320, 200, 8
 
@@ -37,7 +36,7 @@ def _outlined(scan: NDArray[Any], inside: NDArray[Any], size: tuple[int, int]) -
     return picture
 
 
-def _brain_pictures(item: Item, spacing: Sequence[float], point: Sequence[int]) -> list[str]:
+def _brain_pictures(item: ExamCase, spacing: Sequence[float], point: Sequence[int]) -> list[str]:
     """Outline the brain in the planes through `point`, which lies in the cropped exam, and in three more."""
     head, brain = item["head"], item["brain"]
     centre = [side.start + index for side, index in zip(item["box"], point, strict=True)]
@@ -47,9 +46,10 @@ def _brain_pictures(item: Item, spacing: Sequence[float], point: Sequence[int]) 
     return [data_url(_outlined(*view)) for view in views]
 
 
-def write_exam_page(path: Path, item: Item, volumes: dict[str, float], lesions: Sequence[Lesion]) -> None:
+def write_exam_page(path: Path, item: ExamCase, volumes: dict[str, float], lesions: Sequence[Lesion]) -> None:
     exam, labels, spacing = item["exam"], item["labels"], item["mask"].grid.standard.spacing
-    scans = {name: scan for name, scan in zip(SEQUENCES, item["image"].numpy(), strict=True) if name in exam.images}
+    task = item["task"]
+    scans = {name: scan for name, scan in zip(task.sequences, item["normalized"], strict=True) if name in exam.images}
     reference, registrations = scans[exam.reference], item.get("registrations", {})
     point = lesions[0].centre if lesions else [side // 2 for side in labels.shape]
     fixed = planes(reference, labels, spacing, point, SIDE)
@@ -59,7 +59,7 @@ def write_exam_page(path: Path, item: Item, volumes: dict[str, float], lesions: 
         views = zip(fixed, planes(scan, labels, spacing, point, SIDE), strict=True) if name in registrations else []
         sequences.append(
             {
-                "name": TITLES[name],
+                "name": sequence_title(name),
                 "source": exam.images[name][0].title,
                 "picture": data_url(upright(grey_levels(axial), size)),
                 "registration": registrations.get(name),
@@ -71,14 +71,17 @@ def write_exam_page(path: Path, item: Item, volumes: dict[str, float], lesions: 
         path,
         "exams/reports/exam.html",
         case=exam.case,
-        warning=verdict(item.get("doubts", []))["message"],
+        verdict=verdict(item.get("doubts", [])),
+        expected_dice=item.get("expected_dice"),
         volumes=volumes,
+        regions=[region for region in task.regions if region.name in item["mask"].scheme.regions],
+        task=task,
         lesions=[
             (lesion, [data_url(overlay(*view)) for view in views])
             for lesion, views in zip(lesions, pictures, strict=True)
         ],
         legend={name: COLOURS[label] for label, name in legend(item["mask"]).items()},
-        reference=TITLES[exam.reference],
+        reference=sequence_title(exam.reference),
         sequences=sequences,
         spare=[source.title for source in exam.spare],
         brain=_brain_pictures(item, spacing, point) if "brain" in item else [],

@@ -10,14 +10,14 @@ from brainbundles.core.files import write_bytes
 from brainbundles.core.settings import Settings
 from brainbundles.engines.handler import Row
 from brainbundles.engines.journal import TABLE, JournalledHandler
-from brainbundles.engines.loading import Item
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.metrics.lesion_sizes import find_lesions, region_volumes
-from brainbundles.exams.reading.exam import TITLES
-from brainbundles.exams.reading.schemes import write_mask
+from brainbundles.exams.reading.masks import write_mask
 from brainbundles.exams.reading.volumes import write_volume
 from brainbundles.exams.reports.page import write_exam_page
 from brainbundles.exams.reports.preview import legend, preview
-from brainbundles.exams.task import SEQUENCES
+from brainbundles.exams.reports.row import exam_columns, exam_row
+from brainbundles.exams.task import GLIOMA, Task, sequence_title
 
 FILES = {
     "mask": "masks/{}_mask.nii.gz",
@@ -34,21 +34,6 @@ class PredictionWriter(JournalledHandler):
 
     outputs = (TABLE, "masks", "previews", "probabilities", "reports", "dicom")
     file_columns = ("mask", "preview", "report", "dicom_seg", "probabilities")
-    columns = (
-        "case",
-        "source",
-        "status",
-        "message",
-        "mask",
-        "wt_ml",
-        "tc_ml",
-        "et_ml",
-        "preview",
-        "lesions",
-        "report",
-        "dicom_seg",
-        *SEQUENCES,
-    )
 
     def __init__(
         self,
@@ -59,13 +44,14 @@ class PredictionWriter(JournalledHandler):
         shard: int = 0,
         shards: int = 1,
         dicom_seg: bool = True,
+        task: Task = GLIOMA,
         *,
         settings: Settings,
     ) -> None:
         super().__init__(bundle, dataset_dir, output_dir, seed, settings=settings, shard=shard, shards=shards)
-        self.dicom_seg = dicom_seg
+        self.dicom_seg, self.columns = dicom_seg, exam_columns(task)
 
-    def describe(self, item: Item) -> Row:
+    def describe(self, item: ExamCase) -> Row:
         files = {kind: pattern.format(item["exam"].case) for kind, pattern in FILES.items()}
         self._remove(files)
         if "error" in item:
@@ -81,7 +67,7 @@ class PredictionWriter(JournalledHandler):
             with contextlib.suppress(OSError):
                 (self.folder / file).unlink()
 
-    def _write(self, item: Item, files: dict[str, str]) -> Row:
+    def _write(self, item: ExamCase, files: dict[str, str]) -> Row:
         exam, mask, labels = item["exam"], item["mask"], item["labels"]
         row: Row = {"mask": files["whole_tumour" if mask.scheme.whole_tumour_only else "mask"]}
         write_mask(self.folder / row["mask"], mask)
@@ -95,14 +81,11 @@ class PredictionWriter(JournalledHandler):
             write_dicom_seg(self.folder / files["dicom_seg"], mask, series)
 
         volumes, lesions = region_volumes(labels, mask), find_lesions(labels, mask)
-        sizes = ", ".join(f"{column[:2].upper()} {ml:.1f} ml" for column, ml in volumes.items())
-        scan = item["image"][SEQUENCES.index(exam.reference)].numpy()
-        title = f"{exam.case[-60:]} ({TITLES[exam.reference]}):  {sizes}"
+        sizes = ", ".join(f"{column.removesuffix('_ml').upper()} {ml:.1f} ml" for column, ml in volumes.items())
+        scan = item["normalized"][item["task"].sequences.index(exam.reference)]
+        title = f"{exam.case[-60:]} ({sequence_title(exam.reference)}):  {sizes}"
         write_bytes(
             self.folder / files["preview"], preview(scan, labels, mask.grid.standard.spacing, title, legend(mask))
         )
         write_exam_page(self.folder / files["report"], item, volumes, lesions)
-        chosen = {sequence: source.title for sequence, (source,) in exam.images.items()}
-        return (
-            row | volumes | chosen | {"lesions": len(lesions), "preview": files["preview"], "report": files["report"]}
-        )
+        return row | exam_row(item, len(lesions)) | {"preview": files["preview"], "report": files["report"]}

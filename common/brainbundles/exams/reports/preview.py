@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from brainbundles.core.progress import NOTICE
-from brainbundles.exams.reading.schemes import Mask
-from brainbundles.exams.task import ENHANCING, NECROSIS, OEDEMA
+from brainbundles.exams.reading.masks import Mask
+from brainbundles.exams.task import MAX_LABELS
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = {NECROSIS: (86, 180, 233), OEDEMA: (0, 158, 115), ENHANCING: (230, 159, 0)}
-NAMES = {OEDEMA: "oedema", NECROSIS: "necrotic or non-enhancing core", ENHANCING: "enhancing"}
+_PALETTE = ((86, 180, 233), (0, 158, 115), (230, 159, 0), (204, 121, 167), (240, 228, 66), (0, 114, 178), (213, 94, 0))
+COLOURS = {label: _PALETTE[(label - 1) % len(_PALETTE)] for label in range(1, MAX_LABELS + 1)}
 OPACITY = 0.45
 PANEL, BAND = 288, 26
 # What lies at the left and right edge of an axial, a coronal and a sagittal picture.
@@ -24,7 +24,11 @@ SIDES = ("RL", "RL", "AP")
 
 
 def legend(mask: Mask) -> dict[int, str]:
-    return {OEDEMA: "whole tumour"} if mask.scheme.whole_tumour_only else NAMES
+    """Return the title of each label that the mask may hold."""
+    task = mask.task
+    if mask.scheme.whole_tumour_only:
+        return {task.label_of(task.regions[0].name): task.regions[0].title}
+    return {number: label.title for number, label in enumerate(task.labels, start=1)}
 
 
 def grey_levels(scan: NDArray[Any]) -> NDArray[np.uint8]:
@@ -54,7 +58,7 @@ def overlay(scan: NDArray[Any], labels: NDArray[np.uint8], size: tuple[int, int]
     picture = upright(grey_levels(scan), size).convert("RGB")
     tint = Image.fromarray(labels[::-1, ::-1]).resize(size, Image.Resampling.NEAREST)
     opacity = tint.point(lambda label: round(255 * OPACITY) if label else 0)
-    tint.putpalette([level for label in range(4) for level in COLOURS.get(label, (0, 0, 0))])
+    tint.putpalette([level for label in range(MAX_LABELS + 1) for level in COLOURS.get(label, (0, 0, 0))])
     picture.paste(tint.convert("RGB"), mask=opacity)
     return picture
 
@@ -80,7 +84,7 @@ def preview(
         draw.rectangle((left, middle - 5, left + 10, middle + 5), COLOURS[label])
         draw.text((left + 16, middle), name, "white", font, "lm")
         left += draw.textlength(name, font) + 32
-    draw.text((3 * PANEL - 8, middle), NOTICE, "silver", font, "rm")
+    draw.text((3 * PANEL - 8, BAND + PANEL - 4), NOTICE, "silver", font, "rm")
     content = io.BytesIO()
     page.save(content, "PNG", compress_level=1)
     return content.getvalue()

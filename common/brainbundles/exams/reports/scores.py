@@ -11,7 +11,7 @@ from typing import Any
 from brainbundles.core.intervals import Estimate, summarise
 from brainbundles.core.progress import NOTICE
 from brainbundles.core.tables import write_table
-from brainbundles.exams.task import REGIONS
+from brainbundles.engines.case import ANSWERED
 
 TABLES = ("scores.csv", "summary.csv")
 _LINES = (
@@ -34,6 +34,11 @@ class Scores:
     def summary(self) -> dict[str, Estimate]:
         return summarise(self.cases)
 
+    @cached_property
+    def regions(self) -> list[str]:
+        columns = dict.fromkeys(name for row in self.cases for name in row)
+        return [name.removeprefix("empty_") for name in columns if name.startswith("empty_")]
+
     def empty_masks(self, region: str) -> int:
         """How many cases the empty-mask rule decided."""
         return sum(bool(row.get(f"empty_{region}")) for row in self.cases)
@@ -43,26 +48,29 @@ class Scores:
         write_table(folder / TABLES[0], list(columns), self.cases)
         rows = []
         for name, estimate in self.summary.items():
-            region = name.rpartition("_")[2]
-            empty = self.empty_masks(region) if region in REGIONS else None
+            region = max((each for each in self.regions if name.endswith(f"_{each}")), key=len, default=None)
+            empty = self.empty_masks(region) if region else None
             rows.append({"metric": name, **estimate._asdict(), "empty_masks": empty, "split": self.split})
         write_table(folder / TABLES[1], ["metric", *Estimate._fields, "empty_masks", "split"], rows)
 
     def __str__(self) -> str:
-        statuses, whole = Counter(row["status"] for row in self.cases), self.summary.get("dice_wt")
-        counts = f"{whole.cases} cases of {whole.patients} patients" if whole else "no cases"
+        statuses = Counter(row["status"] for row in self.cases)
+        scored = [row["patient"] for row in self.cases if row["status"] in ANSWERED]
+        counts = f"{len(scored)} cases of {len(set(scored))} patients" if scored else "no cases"
         lines = [f"Split: {self.split}. Scored {counts}."]
         if statuses["left_out"]:
             lines.append(f"Left out {statuses['left_out']} cases whose patients the bundle has seen.")
         if statuses["failed"]:
             lines.append(f"{statuses['failed']} cases failed, and are not in these scores.")
-        if whole:
-            regions = [region for region in (*REGIONS, "mean") if f"dice_{region}" in self.summary]
-            table = [["", *(region.upper() if region in REGIONS else region for region in regions)]]
+        if scored:
+            regions = [region for region in (*self.regions, "mean") if f"dice_{region}" in self.summary]
+            table = [["", *(region.upper() if region in self.regions else region for region in regions)]]
             for title, metric, spec in _LINES:
                 estimates = [self.summary.get(f"{metric}_{region}") for region in regions]
                 table.append([title, *(format(estimate, spec) for estimate in estimates if estimate)])
-            table.append(["Empty masks", *(str(self.empty_masks(region)) for region in regions if region in REGIONS)])
+            table.append(
+                ["Empty masks", *(str(self.empty_masks(region)) for region in regions if region in self.regions)]
+            )
             lines += [(row[0].ljust(13) + "".join(cell.ljust(_WIDTH) for cell in row[1:])).rstrip() for row in table]
             lines.append(f"Brackets hold 95% bootstrap intervals over patients. {NOTICE}")
         return "\n".join(lines)

@@ -17,8 +17,10 @@ from brainbundles.engines.handler import Row, failure
 from brainbundles.exams.metrics.cases import score_case
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_masks
+from brainbundles.exams.reading.masks import Mask, MaskFile
 from brainbundles.exams.reading.names import parse_name
 from brainbundles.exams.reports.scores import TABLES, Scores
+from brainbundles.exams.task import Task
 
 logger = logging.getLogger(__name__)
 WORKERS = 2
@@ -88,14 +90,37 @@ def _score(truth: Exam, candidates: list[Exam]) -> Row:
                 f"{truth.source}: needs one predicted mask, found {found}. Give one, named after the case."
             )
         file = candidates[0].mask_file()
-        ours, theirs = file.read("--predicted_scheme"), truth.mask_file().read()
-        if not ours.grid.matches(theirs.grid):
+        ours, theirs = _in_one_task(file, truth.mask_file())
+        labels, true_labels, grid = ours.on(theirs.grid), theirs.labels, theirs.grid
+        if labels is None and (placed := theirs.on(ours.grid)) is not None:
+            labels, true_labels, grid = ours.labels, placed, ours.grid
+        if labels is None:
             raise BundleError(
                 f"{file.path}: its grid ({ours.grid}) differs from the true mask's ({theirs.grid}). "
                 "Save it on that grid."
             )
     except BundleError as error:
         return row | failure(error)
-    labels = theirs.grid.from_standard(ours.grid.to_standard(ours.labels))
-    whole_only = ours.scheme.whole_tumour_only or theirs.scheme.whole_tumour_only
-    return row | score_case(labels, theirs.labels, theirs.grid.spacing, whole_tumour_only=whole_only)
+    regions = [name for name in theirs.scheme.regions if name in ours.scheme.regions]
+    return row | score_case(labels, true_labels, grid.spacing, theirs.task, regions)
+
+
+def _in_one_task(predicted: MaskFile, truth: MaskFile) -> tuple[Mask, Mask]:
+    """Read both in the task of whichever the other fits better. One that states no scheme may borrow the other's."""
+    ours_states, theirs_states = predicted.stated_scheme(), truth.stated_scheme()
+    ours = predicted.read("--predicted_scheme", theirs_states.task if theirs_states else None)
+    theirs = truth.read(task=ours_states.task if ours_states else None)
+
+    def coverage(task: Task) -> tuple[int, float]:
+        first, second = ours.scheme.translation(task), theirs.scheme.translation(task)
+        shared = len(set(first[1]) & set(second[1])) if first and second else 0
+        return shared, shared / len(task.regions)
+
+    task = max(theirs.task, ours.task, key=coverage)
+    if not coverage(task)[0]:
+        names = (", ".join(label.title for label in mask.task.labels) for mask in (ours, theirs))
+        raise BundleError(
+            f"{predicted.path}: its labels ({next(names)}) are not the true mask's ({next(names)}). "
+            "Pass --predicted_scheme or --label_scheme."
+        )
+    return ours.for_task(task, predicted.path), theirs.for_task(task, truth.path)

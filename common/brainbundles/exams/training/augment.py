@@ -1,11 +1,9 @@
 """Makes a training patch look as other scanners, protocols and tumours would.
 
-Each transform changes `image`, shaped (4, *spatial) of about unit variance with zero outside the brain, in place.
+Each transform changes a `Patch` in place.
 """
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +11,8 @@ from monai.transforms import RandomizableTransform
 from torch import Tensor
 from torch.nn import functional
 
-from brainbundles.exams.task import ENHANCING, FLAIR, NECROSIS, OEDEMA, SEQUENCES, T1, T1C
+from brainbundles.exams.task import ENHANCING, GLIOMA, NECROSIS
+from brainbundles.exams.training.case import Patch
 
 # Where zero signal lies in a typical normalised image.
 ZERO_SIGNAL = -3.5
@@ -32,12 +31,12 @@ def _interpolation(positions: Tensor, length: int) -> Tensor:
 class PatchAugmentation(RandomizableTransform):
     """Base class: calls `apply` with probability `prob`."""
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: Patch) -> Patch:
         if self.R.random() < self.prob:
-            self.apply(data["image"], data["label"][0])
+            self.apply(data["image"], data["label"][0], data)
         return data
 
-    def apply(self, image: Tensor, label: Tensor) -> None:
+    def apply(self, image: Tensor, label: Tensor, patch: Patch) -> None:
         raise NotImplementedError
 
 
@@ -47,8 +46,12 @@ class RandUnenhanced(PatchAugmentation):
     def __init__(self, prob: float = 0.1) -> None:
         super().__init__(prob)
 
-    def apply(self, image: Tensor, label: Tensor) -> None:
-        healthy = (label == 0) & (image[T1] != 0) & (image[T1C] != 0)
+    def apply(self, image: Tensor, label: Tensor, patch: Patch) -> None:
+        task = patch["task"]
+        if task.regions != GLIOMA.regions or not {"t1", "t1c"} <= set(task.sequences):
+            return
+        t1, t1c = map(task.sequences.index, ("t1", "t1c"))
+        healthy = (label == 0) & (image[t1] != 0) & (image[t1c] != 0)
         if not (label == ENHANCING).any() or healthy.sum() < 100:
             return
         weight = (label > 0).float()
@@ -56,24 +59,26 @@ class RandUnenhanced(PatchAugmentation):
             offsets = torch.arange(length)[:, None] - torch.arange(length)
             weight = _along((offsets.abs() <= 2) / 5, weight, axis)
         plain, enhanced = (
-            torch.quantile(image[channel][healthy][::7], image.new_tensor([0.1, 0.5, 0.7])) for channel in (T1, T1C)
+            torch.quantile(image[channel][healthy][::7], image.new_tensor([0.1, 0.5, 0.7])) for channel in (t1, t1c)
         )
         gain = (enhanced[2] - enhanced[0]) / (plain[2] - plain[0]).clamp(min=0.1)
-        matched = ((image[T1] - plain[1]) * gain + enhanced[1]) * (image[T1C] != 0)
-        image[T1C].lerp_(matched, (4 * weight).clamp(max=1))
+        matched = ((image[t1] - plain[1]) * gain + enhanced[1]) * (image[t1c] != 0)
+        image[t1c].lerp_(matched, (4 * weight).clamp(max=1))
         label[label == ENHANCING] = NECROSIS
 
 
 class RandMisalignd(PatchAugmentation):
-    """Shift each sequence but the T1c by up to `voxels` along each axis, as imperfect registration does."""
+    """Shift each sequence but the reference by up to `voxels` along each axis, as imperfect registration does."""
 
     def __init__(self, prob: float = 0.15, voxels: float = 1.5) -> None:
         super().__init__(prob)
         self.voxels = voxels
 
-    def apply(self, image: Tensor, label: Tensor) -> None:
+    def apply(self, image: Tensor, label: Tensor, patch: Patch) -> None:
+        task = patch["task"]
+        present = [channel for channel in map(task.sequences.index, task.reference) if image[channel].any()]
         for channel in range(len(image)):
-            if channel != T1C:
+            if channel in present[1:]:
                 for axis, length in enumerate(label.shape):
                     positions = torch.arange(length) + self.R.uniform(-self.voxels, self.voxels)
                     image[channel] = _along(_interpolation(positions, length), image[channel], axis)
@@ -86,7 +91,7 @@ class RandThickSlicesd(PatchAugmentation):
         super().__init__(prob)
         self.thickest = thickest
 
-    def apply(self, image: Tensor, label: Tensor) -> None:
+    def apply(self, image: Tensor, label: Tensor, patch: Patch) -> None:
         axis = 0 if self.R.random() < 0.5 else self.R.randint(label.ndim)
         length = label.shape[axis]
         for channel in image:
@@ -105,7 +110,7 @@ class RandCoilBiasd(PatchAugmentation):
         super().__init__(prob)
         self.strength = strength
 
-    def apply(self, image: Tensor, label: Tensor) -> None:
+    def apply(self, image: Tensor, label: Tensor, patch: Patch) -> None:
         field = torch.from_numpy(self.R.normal(0, self.strength, (len(image), *[3] * label.ndim))).float().expm1()
         field = field.to(image.device)
         for axis, length in enumerate(label.shape, start=1):
@@ -122,7 +127,7 @@ class RandContrastd(PatchAugmentation):
         super().__init__(prob)
         self.gain, self.offset, self.gamma, self.noise = gain, offset, gamma, noise
 
-    def apply(self, image: Tensor, label: Tensor) -> None:
+    def apply(self, image: Tensor, label: Tensor, patch: Patch) -> None:
         for channel in image:
             brain = channel != 0
             if self.R.random() < 0.4:  # a power curve that keeps the mean level and the slope there
@@ -140,17 +145,22 @@ class RandContrastd(PatchAugmentation):
 class RandDropSequencesd(PatchAugmentation):
     """Blank some sequences, never all. FLAIR alone, the commonest incomplete exam, gets the share `flair_only`.
 
-    Without T1c the target is the whole tumour alone, as in prediction.
+    The regions that the remaining sequences cannot show are no longer `known`.
     """
 
     def __init__(self, prob: float = 0.25, flair_only: float = 0.3) -> None:
         super().__init__(prob)
         self.flair_only = flair_only
 
-    def apply(self, image: Tensor, label: Tensor) -> None:
-        subset = 1 << FLAIR if self.R.random() < self.flair_only else self.R.randint(1, 2 ** len(SEQUENCES) - 1)
-        kept = torch.from_numpy((subset >> np.arange(len(SEQUENCES))) & 1 == 1)
-        if any(channel.any() for channel, keep in zip(image, kept, strict=True) if keep):
-            image[~kept] = 0
-            if not kept[T1C]:
-                label[label > 0] = OEDEMA
+    def apply(self, image: Tensor, label: Tensor, patch: Patch) -> None:
+        task = patch["task"]
+        present = [name for name, channel in zip(task.sequences, image, strict=True) if channel.any()]
+        if len(present) < 2:
+            return
+        if "flair" in present and self.R.random() < self.flair_only:
+            kept = ["flair"]
+        else:
+            subset = self.R.randint(1, 2 ** len(present) - 1)
+            kept = [name for bit, name in enumerate(present) if subset >> bit & 1]
+        image[[name not in kept for name in task.sequences]] = 0
+        patch["known"] &= np.isin(task.region_names, task.reportable(kept))

@@ -6,14 +6,20 @@ import numpy as np
 from torch import Tensor
 
 from brainbundles.engines.evaluator import CaseEvaluator
+from brainbundles.engines.training.checkpoints import Checkpoints
 from brainbundles.engines.training.log import TrainingLog
 from brainbundles.exams.reports.preview import overlay
-from brainbundles.exams.task import ENHANCING, NECROSIS, OEDEMA, T1C
+from brainbundles.exams.task import GLIOMA, Task
+from brainbundles.exams.transforms.postprocess import regions_to_labels
 
 VALIDATION_PICTURES = 3
 
 
 class ExamTrainingLog(TrainingLog):
+    def __init__(self, checkpoints: Checkpoints, task: Task = GLIOMA) -> None:
+        super().__init__(checkpoints)
+        self.task = task
+
     def _draw_batch(self, batch: dict[str, Tensor]) -> None:
         self._picture("train/patch", *(batch[key][0] for key in ("image", "label", "pred")))
 
@@ -25,11 +31,12 @@ class ExamTrainingLog(TrainingLog):
     def _picture(self, tag: str, image: Tensor, regions: Tensor, logits: Tensor) -> None:
         """Draw the truth beside the prediction, on the axial slice with the most tumour."""
         if image.ndim == 4:
-            index = int(regions[0].sum((1, 2)).argmax())
+            index = int(regions.sum((0, 2, 3)).argmax())
             image, regions, logits = image[:, index], regions[:, index], logits[:, index]
-        scan = image[T1C if image[T1C].any() else -1].cpu().numpy()
+        scans = dict(zip(self.task.sequences, image.cpu().numpy(), strict=True))
+        scan = max(map(scans.__getitem__, self.task.reference), key=np.any)  # the first that is there
         panels = []
         for channels in (regions, logits):
-            labels = np.select(list((channels > 0).cpu().numpy())[::-1], [ENHANCING, NECROSIS, OEDEMA]).astype(np.uint8)
+            labels = regions_to_labels(channels.float().cpu().numpy(), self.task)
             panels.append(np.asarray(overlay(scan, labels, (2 * scan.shape[1], 2 * scan.shape[0]))))
         self.board.picture(f"{tag}_truth_and_prediction", np.hstack(panels), self.state.iteration)

@@ -14,7 +14,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from brainbundles.core.errors import BundleError
-from brainbundles.exams.task import BACKGROUND, CLASSES
+from brainbundles.exams.task import BACKGROUND
+from brainbundles.exams.training.case import OpenExam, Patch
 
 CENTRES_PER_CLASS = 2000
 
@@ -22,7 +23,7 @@ CENTRES_PER_CLASS = 2000
 def patch_centres(image: NDArray[Any], label: NDArray[np.uint8]) -> dict[int, NDArray[np.int16]]:
     """Return evenly spread voxel positions, shaped (n, 3), for each class present. Background means healthy brain."""
     centres = {}
-    for value in range(len(CLASSES)):
+    for value in range(int(label.max()) + 1):
         inside = label[0] == value
         voxels = np.flatnonzero(inside & image.any(axis=0) if value == BACKGROUND else inside)
         if voxels.size:
@@ -70,7 +71,7 @@ class RandPatchd(Randomizable, Transform):
         self.size, self.axes, self.tumour_prob, self.device = list(size), list(axes), tumour_prob, str(device)
         self.flip_prob, self.warp_prob, self.degrees, self.zoom = flip_prob, warp_prob, degrees, zoom
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: OpenExam) -> Patch:
         size = np.array(self.size if len(self.size) == 3 else np.insert(self.size, self.R.choice(self.axes), 1))
         start = self._start(data["centres"], size, np.array(data["image"].shape[1:]))
         if self.R.random() < self.warp_prob:
@@ -82,7 +83,13 @@ class RandPatchd(Randomizable, Transform):
             )
         flips = [axis + 1 for axis in range(len(self.size)) if self.R.random() < self.flip_prob]
         image, label = (patch.reshape(-1, *self.size).flip(flips) for patch in (image, label))
-        return {"case": data["case"], "image": image, "label": label}
+        return {
+            "case": data["case"],
+            "image": image,
+            "label": label,
+            "task": data["task"],
+            "known": data["known"].copy(),
+        }
 
     def _start(
         self, centres: dict[int, NDArray[np.int16]], size: NDArray[np.int64], shape: NDArray[np.int64]
@@ -95,7 +102,7 @@ class RandPatchd(Randomizable, Transform):
         limits = np.sort([-overhang, shape - size + overhang], axis=0)
         return np.clip(start, *limits)
 
-    def _warped(self, data: dict[str, Any], start: NDArray[np.int64], size: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
+    def _warped(self, data: OpenExam, start: NDArray[np.int64], size: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
         angles = self.R.uniform(-self.degrees, self.degrees, 3)
         if len(self.size) == 2:  # a slice turns within its plane, so that it needs no other slice
             angles *= size == 1
@@ -109,8 +116,8 @@ class RandPatchd(Randomizable, Transform):
             steps = torch.outer(torch.arange(length) - (length - 1) / 2, column).to(self.device)
             grid = grid[..., None, :] + steps
 
-        def sample(key: str, mode: str) -> Tensor:
-            box = _cut(data[key], start - margin, source, torch.float32, self.device)
+        def sample(volume: NDArray[Any], mode: str) -> Tensor:
+            box = _cut(volume, start - margin, source, torch.float32, self.device)
             return functional.grid_sample(box.view(1, -1, *source[axes]), grid[None], mode, align_corners=False)[0]
 
-        return sample("image", "bilinear"), sample("label", "nearest").to(torch.uint8)
+        return sample(data["image"], "bilinear"), sample(data["label"], "nearest").to(torch.uint8)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import torch
 from monai.transforms import Transform
 
-from brainbundles.exams.task import REGIONS
+from brainbundles.exams.training.case import Patch
 
 
 class LabelsToRegionsd(Transform):
-    """Replace `label` with one float channel for each of whole tumour, core and enhancing tumour."""
+    """Replace `label` with one float channel for each of the task's regions."""
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        regions = [functools.reduce(torch.logical_or, map(data["label"].eq, values)) for values in REGIONS.values()]
+    def __call__(self, data: Patch) -> Patch:
+        data = data.copy()
+        members = (region.labels for region in data.pop("task").regions)
+        regions = [functools.reduce(torch.logical_or, map(data["label"].eq, labels)) for labels in members]
         return data | {"label": torch.cat(regions).float()}

@@ -2,64 +2,46 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Mapping
 from pathlib import Path
 
 from monai.transforms import Transform
 
 from brainbundles.core.catalog import FINGERPRINTS
 from brainbundles.core.errors import BundleError
-from brainbundles.core.splits import chosen_split, declared_split, excluded_roles
-from brainbundles.engines.loading import Item
+from brainbundles.core.splits import chosen_split, excluded_roles
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.patients import Fingerprint, SeenPatients
 from brainbundles.exams.reading.exam import Exam
-from brainbundles.exams.reading.layouts import find_exams
-
-logger = logging.getLogger(__name__)
-
-
-def labelled_exams(dataset_dir: str | Path, label_scheme: str | None) -> list[Exam]:
-    """Find exams, leaving out folders in which none has a mask, such as a challenge's validation set."""
-    exams = find_exams(dataset_dir, label_scheme)
-    labelled = {exam.source.parent for exam in exams if exam.labelled}
-    kept = [exam for exam in exams if exam.source.parent in labelled or exam.problems or not exam.images]
-    if not kept:
-        raise BundleError(
-            f"{dataset_dir}: none of its {len(exams)} exams has a mask. Add masks with 'seg' in their names."
-        )
-    if len(kept) < len(exams):
-        logger.info("Left out %d exams in folders that have no masks.", len(exams) - len(kept))
-    return kept
-
-
-def visits(exams: Mapping[str, Exam]) -> dict[str, str]:
-    """Return the patient of each exam that DICOM tags link to another."""
-    return {case: exam.patient for case, exam in exams.items() if exam.patient}
+from brainbundles.exams.task import GLIOMA, Task
+from brainbundles.exams.training.datasets import Datasets, common_root, given_split, labelled_exams
 
 
 def list_labelled(
-    dataset_dir: str | Path | None, split_file: str | Path | None, split: str | None, label_scheme: str | None
-) -> list[Item]:
+    dataset_dir: Datasets | None,
+    split_file: str | Path | None,
+    split: str | None,
+    label_scheme: str | None,
+    task: Task = GLIOMA,
+) -> list[ExamCase]:
     """Return the data list for evaluation."""
     if dataset_dir is None:
         raise BundleError("no exams given. Pass --dataset_dir with a folder of exams that have masks.")
-    exams = {exam.case: exam for exam in labelled_exams(dataset_dir, label_scheme)}
+    exams = labelled_exams(dataset_dir, label_scheme, task.sequences)
     split, declared = (
         chosen_split(split, split_file),
-        declared_split(list(exams), split_file, visits(exams), keep_absent=True),
+        given_split(exams, split_file, keep_absent=True),
     )
     for case in declared.keys() - exams.keys():
         problem = f"{split_file}: {dataset_dir} has no case {case!r}. Correct the name, or remove the row."
-        exams[case] = Exam(case, Path(dataset_dir), problems=[problem])
+        exams[case] = Exam(case, common_root(dataset_dir), problems=[problem])
     divided = any(row.split for row in declared.values())
     trained = {row.patient for row in declared.values() if row.split == "train"} if split_file else set()
-    items = [
-        {"exam": exams[case], "with_truth": True, "patient": row.patient}
-        | ({"left_out": "train"} if row.patient in trained else {})
-        for case, row in declared.items()
-        if split in (None, row.split) or not divided
-    ]
+    items: list[ExamCase] = []
+    for case, row in declared.items():
+        if split in (None, row.split) or not divided:
+            items.append({"exam": exams[case], "with_truth": True, "patient": row.patient})
+            if row.patient in trained:
+                items[-1]["left_out"] = "train"
     if not items:
         raise BundleError(
             f"{split_file or dataset_dir}: no case is in the {split} split. Check --split and --split_file."
@@ -74,7 +56,8 @@ class MarkSeend(Transform):
         self.seen = SeenPatients.read(Path(bundle) / FINGERPRINTS)
         self.excluded = excluded_roles(split)
 
-    def __call__(self, data: Item) -> Item:
-        fingerprint = Fingerprint.of(data["image"].numpy(), data["exam"].case)
+    def __call__(self, data: ExamCase) -> ExamCase:
+        fingerprint = Fingerprint.of(data["image"].numpy(), data["exam"].case, data["task"].sequences)
         role = self.seen.role(fingerprint)
-        return data | {"fingerprint": fingerprint} | ({"left_out": role} if role in self.excluded else {})
+        data = data | {"fingerprint": fingerprint}
+        return data | {"left_out": role} if role and role in self.excluded else data

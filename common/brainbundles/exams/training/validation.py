@@ -3,37 +3,37 @@
 from __future__ import annotations
 
 from statistics import fmean
+from typing import Any
 
-from torch import Tensor
+from ignite.engine import Engine
 
-from brainbundles.core.overlap import dice
-from brainbundles.engines.loading import Item
+from brainbundles.core.overlap import mask_dice
 from brainbundles.engines.processes import gathered
 from brainbundles.engines.training.validation import SeveralScores
-from brainbundles.exams.task import REGIONS
-
-
-def _masks(exam: Item) -> tuple[Tensor, Tensor]:
-    if "error" in exam:
-        raise exam["error"]
-    return exam["pred"].cpu() > 0, exam["label"] > 0
+from brainbundles.exams.task import GLIOMA, Task
 
 
 class RegionDice(SeveralScores):
-    """Mean Dice over exams, for each region and over them. Unlike MONAI's, it keeps exams with an empty mask."""
+    """Mean Dice over exams, for each region and over an exam's known ones. Unlike MONAI's, it keeps empty masks."""
 
-    def __init__(self) -> None:
-        super().__init__(output_transform=_masks)
+    def __init__(self, task: Task = GLIOMA) -> None:
+        self.names = task.region_names
+        super().__init__()
 
     def reset(self) -> None:
-        self.scores: dict[str, list[float]] = {region: [] for region in REGIONS}
+        self.scores: list[dict[str, float]] = []
 
-    def update(self, output: tuple[Tensor, Tensor]) -> None:
-        for scores, predicted, truth in zip(self.scores.values(), *output, strict=True):
-            total = predicted.count_nonzero() + truth.count_nonzero()
-            scores.append(dice(int((predicted & truth).count_nonzero()), int(total)))
+    def iteration_completed(self, engine: Engine) -> None:
+        self.update(engine.state.output)
+
+    def update(self, output: Any) -> None:
+        if "error" in output:
+            raise output["error"]
+        channels = zip(self.names, output["known"], output["pred"].cpu() > 0, output["label"] > 0, strict=True)
+        self.scores.append({name: mask_dice(a.numpy(), b.numpy()) for name, known, a, b in channels if known})
 
     def compute(self) -> dict[str, float]:
-        scores = {region: gathered(own) for region, own in self.scores.items()}
-        regions = {f"dice_{region}": fmean(values) for region, values in scores.items()}
-        return regions | {"dice_mean": fmean(regions.values()), "cases": len(scores["wt"])}
+        exams = [each for each in gathered(self.scores) if each]
+        regions = {name: [each[name] for each in exams if name in each] for name in self.names}
+        means = {f"dice_{name}": fmean(values) for name, values in regions.items() if values}
+        return means | {"dice_mean": fmean(fmean(each.values()) for each in exams), "cases": len(exams)}

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from brainbundles.core.errors import BundleError
 from brainbundles.core.threads import ahead
 from brainbundles.engines.case import Doubt
-from brainbundles.exams.reading.exam import TITLES
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.resampling import resample
+from brainbundles.exams.task import sequence_title
 from brainbundles.exams.transforms.crop import EMPTY
 from brainbundles.exams.transforms.registration import GOOD_AGREEMENT, MIN_AGREEMENT, Registration, Scan, register
 from brainbundles.exams.transforms.survey import surveys
@@ -35,8 +36,8 @@ class AlignExamd(Transform):
     keeps its grid when the patient moves.
     """
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        data = dict(data)
+    def __call__(self, data: ExamCase) -> ExamCase:
+        data = data.copy()
         exam, scans, found = data["exam"], data["scans"], surveys(data)
         grids, target, raw = data.pop("grids"), data["grid"].standard, any(each.skull for each in found.values())
         for name in scans:
@@ -51,7 +52,7 @@ class AlignExamd(Transform):
         def align(name: str) -> tuple[Registration, NDArray[np.float32]]:
             grid, (background, tissue, skull) = grids.get(name, target), found[name]
             result = register(fixed, Scan.of(scans[name], grid, background), grid)
-            self._check(result, f"{exam.path(name)}: the {TITLES[name]}", TITLES[exam.reference])
+            self._check(result, f"{exam.path(name)}: the {sequence_title(name)}", sequence_title(exam.reference))
             moved = resample(scans[name], result.grid, target, "BSpline", float(background))
             if not skull:  # the spline ripples around a stripped brain
                 moved[resample(tissue, result.grid, target) < 0.5] = background
@@ -66,7 +67,8 @@ class AlignExamd(Transform):
                     *data.get("doubts", []),
                     Doubt(
                         "unfamiliar",
-                        f"{exam.path(name)}: the {TITLES[name]} fits the {TITLES[exam.reference]} poorly (agreement "
+                        f"{exam.path(name)}: the {sequence_title(name)} fits the {sequence_title(exam.reference)} "
+                        "poorly (agreement "
                         f"{result.agreement:.2f}). Check the registration in the report, "
                         "and that both show one patient.",
                     ),

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
 from brainbundles.engines.case import Doubt
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.grid import Grid, bounding_box
 from brainbundles.exams.transforms.survey import Survey, surveys
 
@@ -21,9 +22,9 @@ EMPTY = "the image is empty, or holds a single value. Export it again."
 
 
 class CropBraind(Transform):
-    """Crop `scans` to the brain, and mark each one's `tissue`. Refuse empty images and those with a skull."""
+    """Crop `scans` to the brain, and mark each one's `tissue`. Refuse empty images, and an unwanted skull."""
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: ExamCase) -> ExamCase:
         grid: Grid = data["grid"]
         found = surveys(data)
         del data["surveys"]
@@ -35,7 +36,7 @@ class CropBraind(Transform):
         problems = [
             f"{data['exam'].path(sequence)}: {problem}"
             for sequence, survey in found.items()
-            if (problem := self._problem(scans[sequence][tissue[sequence]], survey))
+            if (problem := self._problem(scans[sequence][tissue[sequence]], survey, data["task"].keep_skull))
         ]
         if problems:
             raise BundleError(*dict.fromkeys(problems))
@@ -60,9 +61,9 @@ class CropBraind(Transform):
         return data
 
     @staticmethod
-    def _problem(values: NDArray[Any], survey: Survey) -> str | None:
+    def _problem(values: NDArray[Any], survey: Survey, keep_skull: bool) -> str | None:
         if values.size == 0 or values.min() == values.max():
             return EMPTY
-        if survey.skull:
+        if survey.skull and not keep_skull:
             return f"seems to include the skull, since {survey.skull}. Strip it first, or use the bundle sasnet."
         return None

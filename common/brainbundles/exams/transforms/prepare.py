@@ -1,14 +1,9 @@
-"""Turns an exam's files into the network's input.
-
-The steps share these keys: `exam` and `with_truth` come in; `grid` is the reference image's, and `box` the brain's
-place on it in standard axes; `truth` lies on `grid`, and `label` beside `image`.
-"""
+"""Turns an exam's cropped scans into the network's input."""
 
 from __future__ import annotations
 
-import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,53 +12,13 @@ from monai.transforms import Transform
 from monai.utils import ensure_tuple_rep
 from numpy.typing import NDArray
 from scipy import ndimage
-from torch import Tensor
-from torch.nn import functional
 
 from brainbundles.core.errors import unknown
-from brainbundles.exams.reading.exam import TITLES
-from brainbundles.exams.task import SEQUENCES
+from brainbundles.exams.case import ExamCase
+from brainbundles.exams.tensors import grid_of, located, resize
 
-logger = logging.getLogger(__name__)
 MODES = ("robust", "minmax")
 DEVIATIONS_PER_UNIT = 1.5  # gives a brain about unit variance
-
-
-def resize(volume: Tensor, shape: Sequence[int], mode: str = "trilinear") -> Tensor:
-    """Resample (channels, *spatial) to `shape` over the same field of view."""
-    if tuple(volume.shape[1:]) == tuple(shape):
-        return volume
-    return functional.interpolate(volume[None], tuple(shape), mode=mode)[0]
-
-
-class LoadExamd(Transform):
-    """Read `exam` into `scans`, a dictionary of its sequences in standard axes.
-
-    Args:
-        allow_missing: whether some sequences are enough.
-        any_grid: whether they may lie on other `grids` than the reference's, for `AlignExamd` to register.
-        choices: for any sequence, the user's words for the scan to take.
-    """
-
-    def __init__(
-        self, allow_missing: bool = False, any_grid: bool = False, choices: Mapping[str, object] | None = None
-    ) -> None:
-        self.allow_missing, self.any_grid, self.choices = allow_missing, any_grid, choices or {}
-
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        exam, with_truth = data["exam"].choose(self.choices), data.get("with_truth", False)
-        scans = exam.read(allow_missing=self.allow_missing, with_truth=with_truth, any_grid=self.any_grid)
-        if any(source.series for source in exam.sources):
-            taken = (f"{TITLES[name]} is {exam.images[name][0].title}" for name in SEQUENCES if name in exam.images)
-            logger.info("%s: %s.", exam.case, ", ".join(taken))
-        return data | {
-            "exam": exam,
-            "scans": scans.images,
-            "grid": scans.grid,
-            "grids": scans.grids,
-            "truth": scans.truth,
-            "doubts": list(exam.doubts),
-        }
 
 
 def _robust(scan: NDArray[Any], tissue: NDArray[np.bool_], interior: NDArray[Any]) -> tuple[float, float]:
@@ -87,15 +42,16 @@ class NormalizeExamd(Transform):
             raise unknown("normalisation", mode, MODES)
         self.mode = mode
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        data = dict(data)
+    def __call__(self, data: ExamCase) -> ExamCase:
+        data = data.copy()
         scans, tissues = data.pop("scans"), data.pop("tissue")
-        image = np.zeros((len(SEQUENCES), *next(iter(scans.values())).shape), np.float32)
+        sequences = data["task"].sequences
+        image = np.zeros((len(sequences), *next(iter(scans.values())).shape), np.float32)
         every_2mm = tuple(slice(None, None, max(round(2.001 / side), 1)) for side in data["grid"].standard.spacing)
         brain = np.any([tissue[every_2mm] for tissue in tissues.values()], axis=0)
         interior = ndimage.binary_erosion(brain, iterations=2)
         for sequence, scan in scans.items():
-            channel, tissue = image[SEQUENCES.index(sequence)], tissues[sequence]
+            channel, tissue = image[sequences.index(sequence)], tissues[sequence]
             channel[:] = scan
             if self.mode == "robust":
                 centre, scale = _robust(channel, tissue, channel[every_2mm][interior & tissue[every_2mm]])
@@ -104,7 +60,10 @@ class NormalizeExamd(Transform):
             channel -= np.float32(centre)
             channel *= np.float32(1 / scale)
             channel *= tissue
-        return data | {"image": torch.from_numpy(image)}
+        grid, case = data["grid"].standard.cropped(data["box"]), data["exam"].case
+        if "label" in data:
+            data["label"] = located(data["label"], grid, case)
+        return data | {"image": located(torch.from_numpy(image), grid, case), "normalized": image}
 
 
 class ResampleExamd(Transform):
@@ -113,8 +72,9 @@ class ResampleExamd(Transform):
     def __init__(self, spacing: float | Sequence[float] = 1.0) -> None:
         self.spacing = ensure_tuple_rep(spacing, 3)
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        sides = zip(data["image"].shape[1:], data["grid"].standard.spacing, self.spacing, strict=True)
+    def __call__(self, data: ExamCase) -> ExamCase:
+        grid = grid_of(data["image"], data["grid"].standard.cropped(data["box"]))
+        sides = zip(grid.shape, grid.spacing, self.spacing, strict=True)
         # The small term keeps a header's rounding error from deciding a tie.
         shape = [max(math.floor(n * old / new + 0.501), 1) for n, old, new in sides]
         data = data | {"image": resize(data["image"], shape)}

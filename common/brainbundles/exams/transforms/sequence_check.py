@@ -15,8 +15,8 @@ from scipy import ndimage, special
 
 from brainbundles.core.files import read_json
 from brainbundles.engines.case import Doubt
-from brainbundles.exams.reading.exam import TITLES
-from brainbundles.exams.task import SEQUENCES
+from brainbundles.exams.case import ExamCase
+from brainbundles.exams.task import SEQUENCES, sequence_title
 
 # Written by scripts/fit_sequence_check.py.
 MODEL = Path(__file__).with_name("sequence_check.json")
@@ -29,11 +29,13 @@ SAME_SCAN = 0.999
 _KINDS = {"t1": ("t1", "t1c"), "t1c": ("t1", "t1c"), "t2": ("t2",), "flair": ("flair",)}
 
 
-def sampled(image: NDArray[Any], spacing: Sequence[float]) -> dict[str, NDArray[np.float32]]:
-    """Return every third millimetre of each sequence that a normalised exam has."""
+def sampled(
+    image: NDArray[Any], spacing: Sequence[float], sequences: Sequence[str] = SEQUENCES
+) -> dict[str, NDArray[np.float32]]:
+    """Return every third millimetre of each of the usual sequences that a normalised exam has."""
     every = tuple(slice(None, None, max(round(SAMPLE_MM / side), 1)) for side in spacing)
-    samples = {name: channel[every].copy() for name, channel in zip(SEQUENCES, image, strict=True)}
-    return {name: sample for name, sample in samples.items() if sample.any()}
+    samples = {name: channel[every].copy() for name, channel in zip(sequences, image, strict=True)}
+    return {name: sample for name, sample in samples.items() if name in SEQUENCES and sample.any()}
 
 
 def describe(sample: NDArray[np.float32]) -> NDArray[np.float64] | None:
@@ -82,19 +84,23 @@ def mix_up(looks: Mapping[str, Mapping[str, float]]) -> dict[str, str]:
 
 def _twins(samples: Mapping[str, NDArray[np.float32]]) -> list[str]:
     return [
-        f"its {TITLES[first]} and its {TITLES[second]} are the same scan"
+        f"its {sequence_title(first)} and its {sequence_title(second)} are the same scan"
         for (first, a), (second, b) in itertools.combinations(samples.items(), 2)
         if (a * b).sum() > SAME_SCAN * np.sqrt((a * a).sum() * (b * b).sum())
     ]
 
 
 class CheckSequencesd(Transform):
-    """Mark the exam `unfamiliar` if the channels of `image`, still on its own grid, seem to be mixed up."""
+    """Mark the exam `unfamiliar` if its sequences seem to be mixed up."""
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        samples = sampled(data["image"].numpy(), data["grid"].standard.spacing)
+    def __call__(self, data: ExamCase) -> ExamCase:
+        if data["task"].keep_skull:  # the check knows only brains
+            return data
+        samples = sampled(data["normalized"], data["grid"].standard.spacing, data["task"].sequences)
         looks = {name: likeness(found) for name, sample in samples.items() if (found := describe(sample)) is not None}
-        signs = _twins(samples) or [f"its {TITLES[a]} looks like a {TITLES[b]}" for a, b in mix_up(looks).items()]
+        signs = _twins(samples) or [
+            f"its {sequence_title(a)} looks like a {sequence_title(b)}" for a, b in mix_up(looks).items()
+        ]
         if not signs:
             return data
         return data | {

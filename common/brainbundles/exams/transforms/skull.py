@@ -14,6 +14,7 @@ from scipy import ndimage
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.imports import require
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.grid import Grid, bounding_box
 from brainbundles.exams.resampling import coarsened
 from brainbundles.exams.transforms.survey import MAX_BRAIN_ML, surveys
@@ -59,12 +60,16 @@ def _doubt(head: NDArray[Any], brain: NDArray[np.bool_], grid: Grid) -> str | No
 
 
 class StripSkulld(Transform):
-    """If any of `scans` has a skull, blank all outside the `brain`, and keep the `head` that it was found in."""
+    """If any of `scans` has a skull, blank all outside the `brain`, and keep the `head` that it was found in.
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        data = dict(data)
+    A task may keep the skull.
+    """
+
+    def __call__(self, data: ExamCase) -> ExamCase:
+        data = data.copy()
         found, exam = surveys(data), data["exam"]
-        if not (heads := [name for name in PREFERENCE if name in found and found[name].skull]):
+        heads = [name for name in (*PREFERENCE, *found) if name in found and found[name].skull]
+        if not heads or data["task"].keep_skull:
             return data
         require("clinical", f"{exam.path(heads[0])}: removing its skull")
         brain = find_brain(head := data["scans"][heads[0]])

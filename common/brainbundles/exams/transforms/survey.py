@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.grid import Grid
 
 # Skull-stripped BraTS brains measure 1.1 to 1.9 litres. A head measures 3 or more.
@@ -41,7 +42,7 @@ def survey(scan: NDArray[Any], grid: Grid) -> Survey:
     return Survey(background, tissue, f"it holds {ml / 1000:.1f} litres of tissue" if ml > MAX_BRAIN_ML else None)
 
 
-def surveys(data: dict[str, Any]) -> dict[str, Survey]:
+def surveys(data: ExamCase) -> dict[str, Survey]:
     """Return the survey of each of `scans`, which `data` keeps until a step that changes them takes it out."""
     if "surveys" not in data:
         grids = data.get("grids", {})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +15,8 @@ from brainbundles.core.catalog import FINGERPRINTS
 from brainbundles.core.errors import BundleError
 from brainbundles.core.settings import escaped
 from brainbundles.core.splits import SPLITS
-from brainbundles.engines import processes
 from brainbundles.engines.loading import Item
-from brainbundles.engines.training.run_folder import RunFolder
+from brainbundles.engines.training.case_set import CaseSet, already_seen
 from brainbundles.slices.audit.copies import SeenPictures
 from brainbundles.slices.audit.groups import Groups, group_slices, signatures, with_reference
 from brainbundles.slices.classes import ANY_TUMOUR, HEALTHY, classes_of, conflict, fitting
@@ -51,78 +50,58 @@ def labelled_slices(dataset_dir: str | Path, split_file: str | Path | None, omit
     return wanted
 
 
-class SliceSet:
+@dataclass(kw_only=True)
+class SliceSet(CaseSet):
     """The pictures of a run, by split, each once however many copies it has. Their pixels wait on disk.
 
     Args:
-        run: the run's folder.
-        dataset_dir: a folder or a table of slices, or None for phantoms.
         framing: the part of the preprocessing that comes before augmentation.
-        parent: the bundle being fine-tuned, whose pictures are not unseen either.
         reference: a set with patient IDs, which its copies inherit.
         grouping: whether copies and patients stay on one side. The papers do without.
-        use_folders: whether folders named train, val and test decide the split.
         omit: the labels to leave out.
         binary: whether all tumours are one class.
     """
 
-    def __init__(
-        self,
-        run: RunFolder,
-        dataset_dir: str | Path | None,
-        framing: Callable[[Item], Item],
-        parent: Path | None = None,
-        reference: str | Path | None = None,
-        grouping: bool = True,
-        split_file: str | Path | None = None,
-        use_folders: bool = True,
-        val_fraction: float = 0.1,
-        test_fraction: float = 0.1,
-        fold: int | None = None,
-        folds: int = 5,
-        seed: int = 0,
-        omit: Sequence[str] = (),
-        binary: bool = False,
-    ) -> None:
-        self.dataset_dir = Path(dataset_dir) if dataset_dir else run.scratch / "phantoms"
-        with processes.first_then_rest():
-            if dataset_dir is None and not processes.rank():
-                logger.warning("No dataset_dir given: this is a short training on phantoms, of no use for real scans.")
-                write_slice_phantoms(self.dataset_dir, PHANTOMS)
-            found = labelled_slices(self.dataset_dir, run.split_file if run.resumed else split_file, omit)
-            items = SliceCache(run, framing, "framing").prepared(found)
+    framing: Callable[[Item], Item]
+    reference: str | Path | None = None
+    grouping: bool = True
+    omit: Sequence[str] = ()
+    binary: bool = False
+
+    def __post_init__(self) -> None:
+        run, parent, grouping, omit = self.run, self.parent, self.grouping, self.omit
+        with self.reading(lambda folder: write_slice_phantoms(folder, PHANTOMS)) as dataset:
+            source = Path(str(dataset))
+            items = SliceCache(run, self.framing, "framing").prepared(labelled_slices(source, self.listing, omit))
         items = [item for item in items if item["identity"].slice.label not in omit]  # as a Figshare file may say
-        identities = with_reference([item["identity"] for item in items], None if run.resumed else reference)
+        identities = with_reference([item["identity"] for item in items], None if run.resumed else self.reference)
         slices, prints = [each.slice for each in identities], signatures(identities)
         groups = group_slices(identities) if grouping else Groups.by_file(slices)
         inherited = SeenPictures.read(parent / FINGERPRINTS) if parent else SeenPictures()
         if not run.resumed:
-            keep = use_folders or split_file is not None
             slices = split_slices(
                 [
-                    replace(each, group=name, split=each.split if keep else None)
+                    replace(each, group=name, split=each.split if self.keeps_given_split else None)
                     for each, name in zip(slices, groups.names, strict=True)
                 ],
-                binding=split_file is not None or self.dataset_dir.is_file(),
-                val_fraction=val_fraction,
-                test_fraction=test_fraction,
-                fold=fold,
-                folds=folds,
-                seed=seed,
+                binding=self.split_file is not None or source.is_file(),
+                **self.draw,
             )
-            slices = _seen_to_train(slices, inherited.roles(prints) if grouping else {})
+            roles = inherited.roles(prints) if grouping else {}
+            known = already_seen(((slices[i].group, slices[i].split, role) for i, role in roles.items()), "groups")
+            slices = [replace(each, split="train") if each.group in known else each for each in slices]
         sides = np.array([each.split for each in slices])
         self.classes = classes_of(each.label for each in slices if each.label and each.split == "train")
-        if binary:
+        if self.binary:
             self.classes = sorted({name if name == HEALTHY else ANY_TUMOUR for name in self.classes})
         if len(self.classes) < 2:
             raise BundleError(
-                f"{split_file or self.dataset_dir}: the train split has {', '.join(self.classes) or 'no slices'}, "
+                f"{self.split_file or source}: the train split has {', '.join(self.classes) or 'no slices'}, "
                 "and needs two classes or more. Add slices of another class."
             )
         if absent := {each.label or "" for each in slices if not any(fitting(each.label or "", self.classes))}:
             raise BundleError(
-                f"{split_file or self.dataset_dir}: no slice of {', '.join(sorted(absent))} is in the train split. "
+                f"{self.split_file or source}: no slice of {', '.join(sorted(absent))} is in the train split. "
                 "Put some there, or remove the class."
             )
         pictures = _pictures(items, slices, groups.pictures.tolist(), self.classes)
@@ -132,21 +111,11 @@ class SliceSet:
         self.draws = _draws(self.train) if grouping else self.train
         self.seen = inherited.including(prints[sides == "train"], prints[sides == "val"])
         run.config["classes"] = escaped(self.classes)
-        if not processes.rank():
-            write_slice_split(run.split_file, slices)
-            run.save_config()
+        self.record(lambda path: write_slice_split(path, slices))
         logger.info("Classes: %s.", ", ".join(self.classes))
         for side, kept in zip(SPLITS, (self.train, self.val, self.test), strict=True):
             counts = np.sum(sides == side), len(kept), len({each["group"] for each in kept})
             logger.info("%s: %d files, of %d pictures in %d groups.", side.capitalize(), *counts)
-
-
-def _seen_to_train(slices: Sequence[Slice], roles: dict[int, str]) -> list[Slice]:
-    """Move to the train split each held-out group that the starting weights already know."""
-    known = {slices[index].group for index, role in roles.items() if slices[index].split not in ("train", role)}
-    if known:
-        logger.info("Moved %d groups to the train split, since the starting weights have seen them.", len(known))
-    return [replace(each, split="train") if each.group in known else each for each in slices]
 
 
 def _pictures(items: Sequence[Item], slices: Sequence[Slice], numbers: list[int], classes: list[str]) -> list[Item]:

@@ -54,7 +54,8 @@ def main(brats: str) -> None:
             scores: Any = score_case(mask.labels, item["truth"], mask.grid.spacing)
             lesions, count = ndimage.label(item["truth"] > 0, np.ones((3, 3, 3)))
             large = np.flatnonzero(np.bincount(lesions[lesions > 0], minlength=count + 1) > MIN_VOXELS)
-            results.append([spent, scores["dice_mean"], np.isin(large, lesions[mask.labels > 0]).sum(), len(large)])
+            found = int(np.isin(large, lesions[mask.labels > 0]).sum())
+            results.append([spent, scores["dice_mean"], found, len(large)])
     print("| Scout | The network's time | Mean Dice | Lesions found |\n|---|---|---|---|")
     for (spacing, threshold, margin), results in rows.items():
         title = f"{spacing} mm, logits over {threshold}, {margin} mm around" if spacing else "none"

@@ -51,7 +51,7 @@ def cut_slices(exam: Exam, folder: Path, seed: int) -> Iterator[dict[str, str]]:
     for label, count in SLICES.items():
         drawn = set()
         for _ in range(count):
-            sequence = random.choice(list(SEQUENCE_SHARES), p=list(SEQUENCE_SHARES.values()))
+            sequence = list(SEQUENCE_SHARES)[random.choice(len(SEQUENCE_SHARES), p=list(SEQUENCE_SHARES.values()))]
             axis = int(random.choice(3, p=AXIS_SHARES))
             whole_area, core_area, brain_area = areas[axis]
             if label == "notumor":

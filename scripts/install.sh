@@ -1,14 +1,37 @@
 #!/bin/sh
-# Installs brainbundles into .venv. Pass extras as the argument: scripts/install.sh clinical,label
+# Installs brainbundles into .venv, at the versions in constraints.txt.
+# Pass extras as the argument: scripts/install.sh clinical,label
 set -eu
 cd "$(dirname "$0")/.."
-[ -x .venv/bin/pip ] || "${PYTHON:-python3}" -m venv .venv
+root=$PWD
+extras=${1:-}
 
-# On Linux, PyPI's torch is a CUDA build of several gigabytes. Without an NVIDIA GPU, take the CPU build.
-if [ "$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then
-    .venv/bin/pip install --quiet --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu "torch==2.13.0+cpu"
+# uv finds or fetches the Python that .python-version names. Where it is missing, it goes into .uv.
+PATH=$PATH:$root/.uv/bin
+if ! command -v uv >/dev/null; then
+    (cd / && python3 -m venv "$root/.uv") # in the clone, pyenv would insist on that Python too
+    .uv/bin/python -m pip install --quiet uv
 fi
-.venv/bin/pip install --quiet --editable ".${1:+[$1]}"
-case "${1:-}" in
-*label* | *dev*) .venv/bin/pip install --quiet --no-deps monailabel==0.8.5 ;;
+
+version=$(cat .python-version)
+if [ -e .venv ] && ! .venv/bin/python --version 2>/dev/null | grep -qF "Python $version."; then
+    aside=.venv-$(date +%Y%m%d-%H%M%S)
+    mv .venv "$aside"
+    echo "The old .venv has no Python $version. It is now $aside, which you may delete." >&2
+fi
+[ -e .venv ] || uv venv --quiet --seed --python "$version" .venv
+
+add() {
+    uv pip install --quiet --python .venv --constraints constraints.txt --compile-bytecode "$@"
+}
+
+# On Linux, PyPI's torch is a CUDA build of several gigabytes. Without an NVIDIA GPU, try the CPU build first.
+if [ "$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then
+    index=${TORCH_INDEX:-https://download.pytorch.org/whl/cpu}
+    (export UV_HTTP_RETRIES=0 UV_HTTP_CONNECT_TIMEOUT=5 && add --no-deps --default-index "$index" torch 2>/dev/null) ||
+        echo "PyTorch's CPU build is not to be had from $index. Taking PyPI's larger one." >&2
+fi
+add --editable ".${extras:+[$extras]}"
+case "$extras" in
+*label* | *dev*) add --no-deps monailabel==0.8.5 ;;
 esac

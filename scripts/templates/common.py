@@ -8,6 +8,7 @@ from brainbundles.core.catalog import VERSION
 
 Config = dict[str, Any]
 
+CHANGES = {"0.2.0": "runs on Python 3.14 and PyTorch 2.15", "0.1.0": "first release"}
 LOGGING = """[loggers]
 keys=root
 
@@ -151,10 +152,10 @@ def metadata(task: str, description: str, data_source: str, image: Config, pred:
         "schema": "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json",
         "name": None,
         "version": VERSION,
-        "changelog": {VERSION: "first release"},
+        "changelog": CHANGES,
         "monai_version": "1.6.2",
-        "pytorch_version": "2.13.0",
-        "numpy_version": "2.4.6",
+        "pytorch_version": "2.15.0",
+        "numpy_version": "2.5.5",
         "required_packages_version": {"brainbundles": VERSION},
         "task": task,
         "description": description,

@@ -14,7 +14,7 @@ from brainbundles.core.settings import unescaped
 
 # A wheel carries the bundles inside the package. A checkout has them at its root.
 SHIPPED = PACKAGE / "bundles" if (PACKAGE / "bundles").is_dir() else PACKAGE.parents[1] / "bundles"
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 METADATA = Path("configs", "metadata.json")
 CONFIGS = ("train.json", "evaluate.json", "inference.json")
 WEIGHTS = Path("models", "model.pt")

@@ -127,19 +127,23 @@ def test_a_brain_of_the_wrong_size_is_unfamiliar(trained, tmp_path):
     assert "spacing" in row["message"]
 
 
-def test_a_full_disk_fails_that_case_and_leaves_no_part_of_it(trained, phantoms, tmp_path, monkeypatch):
+def test_a_full_disk_costs_only_the_file_that_it_hits(trained, phantoms, tmp_path, monkeypatch):
     replace = Path.replace
 
     def fill_up(self, target):
-        if target.name == "phantom_001.png":
+        if target.name in ("phantom_001.png", "phantom_002_mask.nii.gz"):
             raise OSError(errno.ENOSPC, "No space left on device")
         return replace(self, target)
 
-    monkeypatch.setattr(Path, "replace", fill_up)
-    rows = brainbundles.predict(phantoms, trained.bundle, "out")
-    assert [row["status"] for row in rows] == ["ok", "failed", *["ok"] * 6]
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", fill_up)
+        rows = brainbundles.predict(phantoms, trained.bundle, "out")
+    assert [row["status"] for row in rows] == ["ok", "review", "failed", *["ok"] * 5]
     assert "phantom_001.png: cannot be written (No space left on device). Free some space" in rows[1]["message"]
-    assert not [name for name in files_in(tmp_path / "out") if "001" in name or "part" in name]
+    assert rows[1]["preview"] is None and rows[1]["wt_ml"] > 0
+    left = [name for name in files_in(tmp_path / "out") if "_001" in name or "_002" in name or "part" in name]
+    assert left == [rows[1]["mask"], rows[1]["report"]]
+    assert {row["status"] for row in brainbundles.predict(phantoms, trained.bundle, "out")} == {"ok"}
 
 
 def test_a_folder_of_other_results_is_refused(trained, phantoms, tmp_path):

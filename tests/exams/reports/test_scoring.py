@@ -1,5 +1,6 @@
 import shutil
 
+import nibabel as nib
 import numpy as np
 import pytest
 
@@ -54,6 +55,25 @@ def test_score_matches_names_schemes_and_axes(phantom, tmp_path):
     summary = {row["metric"]: row for row in table(tmp_path / "out/summary.csv")}
     assert (summary["dice_et"]["mean"], summary["dice_et"]["empty_masks"]) == ("0.5", "1")
     assert "2 cases failed" in str(scores)
+
+
+def test_no_mask_is_scored_against_itself(trained, phantoms, tmp_path):
+    shutil.copytree(phantoms / "phantom_000", "data/phantom_000")
+    truth = nib.load(path := tmp_path / "data/phantom_000/phantom_000-seg.nii.gz")
+    nib.save(nib.Nifti1Image(np.roll(truth.dataobj, 2, 0), truth.affine, truth.header), path)
+    brainbundles.predict("data", trained.bundle, "data/out")
+    (expected,) = brainbundles.score("data/out", "data/phantom_000").cases
+    shutil.copytree("data/out/masks", "data/tool")  # another tool's masks, inside the dataset
+    assert expected["dice_mean"] < 0.99
+    assert brainbundles.score("data/tool", "data").cases == [expected]
+    shutil.rmtree("data/tool")
+    assert brainbundles.score("data/out", "data").cases == [expected]
+    for same in ("data", "data/out", "data/out/masks/phantom_000_mask.nii.gz"):
+        with pytest.raises(BundleError, match="against itself"):
+            brainbundles.score(same, same)
+    (tmp_path / "linked").mkdir()
+    (tmp_path / "linked/phantom_000-seg.nii.gz").symlink_to(path)
+    assert "the true mask itself" in brainbundles.score("linked", "data").cases[0]["message"]
 
 
 def test_namesakes_are_told_apart_by_their_folders(phantom, tmp_path):

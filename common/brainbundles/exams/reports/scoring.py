@@ -6,9 +6,10 @@ import itertools
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from brainbundles.core.errors import BundleError
+from brainbundles.core.errors import BundleError, case_error
 from brainbundles.core.inputs.subjects import patient_name
 from brainbundles.core.outputs.results_folder import claim_folder
 from brainbundles.core.progress import progress_bar
@@ -30,10 +31,9 @@ def score_masks(
     predicted: Path, truth: Path, output_dir: Path | None, predicted_scheme: str | None, label_scheme: str | None
 ) -> Scores:
     ours, theirs = find_masks(predicted, predicted_scheme), find_masks(truth, label_scheme)
-    if len(ours) == len(theirs) == 1 and (predicted.is_file() or truth.is_file()):
-        pairs = [(theirs[0], ours)]
-    else:
-        pairs = _pair(ours, theirs)
+    single = len(ours) == len(theirs) == 1 and (predicted.is_file() or truth.is_file())
+    ours, theirs = _apart(ours, predicted, theirs, truth), _apart(theirs, truth, ours, predicted)
+    pairs = [(theirs[0], ours)] if single else _pair(ours, theirs)
     matched = {exam.case for _, candidates in pairs for exam in candidates}
     if not matched:
         raise BundleError(
@@ -44,13 +44,28 @@ def score_masks(
         logger.warning("%d predicted masks have no true mask, and are not scored.", len(ours) - len(matched))
     if output_dir is not None:
         identity = {"command": "score", "input": str(predicted.resolve()), "truth": str(truth.resolve())}
-        claim_folder(output_dir, identity, {}, TABLES)
+        settings = {"predicted_scheme": predicted_scheme, "label_scheme": label_scheme}
+        claim_folder(output_dir, identity, {"settings": settings}, TABLES)
     rows = list(progress_bar("Scoring", len(pairs), ahead(lambda pair: _score(*pair), pairs, WORKERS)))
     anonymous = all(row["patient"] == row["case"] for row in rows)
     scores = Scores(rows, f"all masks in {truth.name}" + ("; patients unknown" if anonymous else ""))
     if output_dir is not None:
         scores.write(output_dir)
     return scores
+
+
+def _apart(exams: list[Exam], root: Path, others: list[Exam], other_root: Path) -> list[Exam]:
+    """Where the other side's path lies within `root`, the masks there are that side's alone."""
+    if not other_root.resolve().is_relative_to(root.resolve()):
+        return exams
+    theirs = {mask.path.resolve() for exam in others for mask in exam.masks}
+    kept = [replace(exam, masks=[mask for mask in exam.masks if mask.path.resolve() not in theirs]) for exam in exams]
+    if not (kept := [exam for exam in kept if exam.labelled]):
+        raise BundleError(
+            f"{root}: has no masks but those of {other_root}, and no mask is scored against itself. "
+            "Give the folder of the predicted masks, and then that of the true ones."
+        )
+    return kept
 
 
 def _path_backwards(exam: Exam) -> list[str]:
@@ -90,6 +105,8 @@ def _score(truth: Exam, candidates: list[Exam]) -> Row:
                 f"{truth.source}: needs one predicted mask, found {found}. Give one, named after the case."
             )
         file = candidates[0].mask_file()
+        if file.path.samefile(truth.mask_file().path):
+            raise BundleError(f"{file.path}: the true mask itself, through a link. Give a predicted mask.")
         ours, theirs = _in_one_task(file, truth.mask_file())
         labels, true_labels, grid = ours.on(theirs.grid), theirs.labels, theirs.grid
         if labels is None and (placed := theirs.on(ours.grid)) is not None:
@@ -99,10 +116,10 @@ def _score(truth: Exam, candidates: list[Exam]) -> Row:
                 f"{file.path}: its grid ({ours.grid}) differs from the true mask's ({theirs.grid}). "
                 "Save it on that grid."
             )
-    except BundleError as error:
-        return row | failure(error)
-    regions = [name for name in theirs.scheme.regions if name in ours.scheme.regions]
-    return row | score_case(labels, true_labels, grid.spacing, theirs.task, regions)
+        regions = [name for name in theirs.scheme.regions if name in ours.scheme.regions]
+        return row | score_case(labels, true_labels, grid.spacing, theirs.task, regions)
+    except Exception as error:
+        return row | failure(case_error(error, truth.source))
 
 
 def _in_one_task(predicted: MaskFile, truth: MaskFile) -> tuple[Mask, Mask]:

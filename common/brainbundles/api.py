@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from brainbundles.core.catalog import find_bundle
 from brainbundles.core.errors import BundleError, unknown
+from brainbundles.core.files import writing
 from brainbundles.core.imports import require
 from brainbundles.core.inputs.tree import existing
+from brainbundles.core.outputs import ledger
+from brainbundles.core.outputs.results_folder import read_record
 from brainbundles.core.progress import show_messages
 from brainbundles.core.settings import checked_value
 from brainbundles.engines.runs import PathLike, output_folder
 from brainbundles.engines.workflows import run_workflow
+from brainbundles.exams.bundle_task import bundle_task
 from brainbundles.exams.task import SEQUENCES
 
 if TYPE_CHECKING:
@@ -75,8 +79,8 @@ def label(
     saved = root.with_name(f"{root.name}-labelling") if output_dir is None else output_folder(output_dir, "")
     if root.resolve() in (saved.resolve(), *saved.resolve().parents):
         raise BundleError(f"{saved}: inside the studies, which are never written to. Choose another --output_dir.")
-    if view not in (None, *SEQUENCES):
-        raise unknown("sequence", view, SEQUENCES)
+    if view not in (None, *(sequences := bundle_task(folder).sequences)):
+        raise unknown("sequence", view, sequences)
     for name in settings.keys() - set(SERVER_SETTINGS):
         raise unknown("setting", name, SERVER_SETTINGS)
     require("label", "brainbundles label")
@@ -160,8 +164,12 @@ def demo(output_dir: PathLike = "runs/demo", bundle: PathLike = "sasnet") -> tup
     from brainbundles.exams.phantoms import write_phantoms
 
     folder = Path(output_dir).expanduser()
+    with writing(folder):
+        if (record := read_record(folder)) and Path(str(record.get("input"))).parent == (folder / "phantom").resolve():
+            ledger.take_over(folder, ["phantom"])
+        ledger.guard(folder, ["phantom"])
     (exam,) = write_phantoms(folder / "phantom", 1)
     (row,) = predict(exam, bundle, folder)
-    if row["status"] == "failed":
+    if not row["report"]:
         raise BundleError(row["message"])
     return row, score(folder / row["mask"], exam)

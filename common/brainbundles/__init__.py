@@ -3,7 +3,7 @@
 # Two functions share their names with packages. Imported later, the packages would take the functions' place.
 import brainbundles.compare
 import brainbundles.survival  # noqa: F401
-from brainbundles.api import audit, compare, demo, pack, predict, score, survival
+from brainbundles.api import audit, compare, demo, load, pack, predict, score, survival
 from brainbundles.core.catalog import list_bundles
 from brainbundles.core.errors import BundleError
 from brainbundles.engines.runs import Training, cross_validate, evaluate, train
@@ -17,6 +17,7 @@ __all__ = [
     "demo",
     "evaluate",
     "list_bundles",
+    "load",
     "pack",
     "predict",
     "score",

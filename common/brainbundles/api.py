@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from brainbundles.core.catalog import find_bundle
+from brainbundles.core.catalog import bundle_classes, find_bundle
 from brainbundles.core.errors import BundleError, unknown
 from brainbundles.core.files import writing
 from brainbundles.core.imports import require
@@ -22,8 +22,10 @@ from brainbundles.exams.task import SEQUENCES
 
 if TYPE_CHECKING:
     from brainbundles.compare.comparison import Comparison
+    from brainbundles.exams.in_memory import ExamModel
     from brainbundles.exams.reports.scores import Scores
     from brainbundles.slices.audit.findings import Audit
+    from brainbundles.slices.in_memory import SliceModel
     from brainbundles.survival.report import Survival
 
 SERVER_SETTINGS = ("device", "precision", "runtime", *SEQUENCES)
@@ -37,6 +39,18 @@ def predict(
         bundle, ["inference.json"], overrides | {"dataset_dir": input, "output_dir": output_dir}
     ) as parser:
         return parser.get_parsed_content("report").rows
+
+
+def load(bundle: PathLike = "sasnet", **overrides: object) -> ExamModel | SliceModel:
+    """Load a bundle once, to predict images that are in memory. Its `predict` writes nothing."""
+    folder = find_bundle(bundle)
+    if bundle_classes(folder):
+        from brainbundles.slices.in_memory import SliceModel
+
+        return SliceModel(folder, **overrides)
+    from brainbundles.exams.in_memory import ExamModel
+
+    return ExamModel(folder, **overrides)
 
 
 def compare(

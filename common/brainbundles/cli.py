@@ -26,6 +26,8 @@ SWITCHES = (
     "--save_probabilities",
     "--save_gradcam",
     "--paper",
+    "--keep_skull",
+    "--careful",
     "--stacks",
     "--crf",
     "--augment_on_device",
@@ -97,6 +99,8 @@ def train(bundle: str, dataset_dir: str | None = None, **overrides: Any) -> None
 
     --init pretrained fine-tunes the bundle's weights. --resume RUN carries on a run. --paper takes the paper's recipe,
     and --overlay NAME another of the bundle's. --fold all cross-validates.
+    Exams: the task comes from the data, or from --task, --sequences, --labels and --keep_skull. Give --dataset_dir
+    again for each further dataset.
     --output_dir, --split_file, --fold, --epochs, --label_scheme and any other flag override an id of train.json.
 
     Args:
@@ -282,7 +286,7 @@ def _for_fire(words: list[str]) -> list[str]:
     if {"-h", "--help"} & set(rest):
         return [name, "--", "--help"]
     spec = inspect.getfullargspec(COMMANDS[name])
-    flags, positional = {}, []
+    flags, positional, datasets = {}, [], []
     while rest:
         word = rest.pop(0)
         if not re.match("--?[a-zA-Z]", word):
@@ -301,6 +305,10 @@ def _for_fire(words: list[str]) -> list[str]:
             value = rest.pop(0)
         if flag in TEXT and not value:
             raise BundleError(f"--{flag} needs a value after it.")
+        if flag == "dataset_dir" and name in ("train", "evaluate"):
+            datasets.append(value)
+            flags[flag] = repr(datasets if len(datasets) > 1 else value)
+            continue
         flags[flag] = repr(value) if flag in TEXT else {"": "True", "true": "True", "false": "False"}.get(value, value)
     if len(positional) > len(set(spec.args) - set(flags)) and not spec.varargs:
         raise BundleError(f"too many arguments for {name}: {', '.join(positional)}. See brainbundles {name} --help.")

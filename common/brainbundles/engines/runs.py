@@ -35,19 +35,23 @@ class SplitCases(Protocol):
 
 @dataclass(frozen=True)
 class Training:
-    """A finished run: its folder, the new bundle in it, a row for each epoch, and the scores on its test split."""
+    """A finished run: its folder, the new bundle in it, a row for each epoch, and the scores on its test split.
+
+    After fine-tuning an exam bundle, `before` is the starting weights' mean Dice on validation.
+    """
 
     output_dir: Path
     bundle: Path
     history: list[dict[str, Any]]
     test: Any
+    before: float | None = None
 
 
 def output_folder(output_dir: PathLike | None, name: str, prefix: str = "") -> Path:
     return new_folder(Path("runs", name), prefix) if output_dir is None else Path(output_dir).expanduser().absolute()
 
 
-def evaluate(bundle: PathLike, dataset_dir: PathLike, **overrides: Any) -> Any:
+def evaluate(bundle: PathLike, dataset_dir: PathLike | Sequence[PathLike], **overrides: Any) -> Any:
     """Score a bundle on the labelled cases in `dataset_dir` whose patients it has not seen."""
     with run_workflow(bundle, ["evaluate.json"], overrides | {"dataset_dir": dataset_dir}) as parser:
         return parser.get_parsed_content("report").scores
@@ -55,7 +59,7 @@ def evaluate(bundle: PathLike, dataset_dir: PathLike, **overrides: Any) -> Any:
 
 def train(
     bundle: PathLike,
-    dataset_dir: PathLike | None = None,
+    dataset_dir: PathLike | Sequence[PathLike] | None = None,
     *,
     paper: bool = False,
     overlay: str | None = None,
@@ -69,7 +73,7 @@ def train(
         configs.append(find_overlay(bundle, overlay))
     with run_workflow(bundle, configs, overrides | {"dataset_dir": dataset_dir}) as parser:
         run, checkpoints, test = map(parser.get_parsed_content, ("run_folder", "checkpoints", "test_scores"))
-        return Training(run.path, run.bundle, checkpoints.history, test)
+        return Training(run.path, run.bundle, checkpoints.history, test, checkpoints.before)
 
 
 def _is_run(folder: Path) -> bool:
@@ -77,7 +81,9 @@ def _is_run(folder: Path) -> bool:
     return isinstance(config, dict) and config.keys() >= {"_meta_", "resume", "bundle_root"}
 
 
-def train_or_resume(bundle: PathLike, dataset_dir: PathLike, run: Path, **overrides: Any) -> Training:
+def train_or_resume(
+    bundle: PathLike, dataset_dir: PathLike | Sequence[PathLike], run: Path, **overrides: Any
+) -> Training:
     overrides["resume" if _is_run(run) else "output_dir"] = run
     return train(bundle, dataset_dir, **overrides)
 

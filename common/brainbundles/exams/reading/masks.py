@@ -23,7 +23,7 @@ from brainbundles.exams.reading.schemes import (
     task_scheme,
 )
 from brainbundles.exams.reading.segmentations import numbered, read_segments, segments_scheme
-from brainbundles.exams.reading.volumes import read_volume, write_volume
+from brainbundles.exams.reading.volumes import nifti_image, read_volume, write_image
 from brainbundles.exams.resampling import resample
 from brainbundles.exams.task import BACKGROUND, OWN, Task, make_task
 
@@ -137,11 +137,18 @@ def file_values(mask: Mask) -> NDArray[np.uint8]:
     return values
 
 
-def write_mask(path: Path, mask: Mask) -> None:
-    """Write a mask in its scheme's values. Its header names the scheme, and spells out one that is not built in."""
-    scheme, note = mask.scheme, ""
+def mask_image(mask: Mask) -> nib.Nifti1Image:
+    """Return a mask in its scheme's values. Its header names the scheme, and spells out one that is not built in."""
+    scheme = mask.scheme
     name = scheme.name if scheme.name in SCHEMES else scheme.task.name
+    image = nifti_image(file_values(mask), mask.grid, _HEADER_NOTE + name)
     if name not in SCHEMES or SCHEMES[name].task != scheme.task:
         stored = {"task": scheme.task.config(), "values": list(scheme.values.items()), "regions": scheme.regions}
-        note = _HEADER_NOTE + json.dumps(stored)
-    write_volume(path, file_values(mask), mask.grid, _HEADER_NOTE + name, note)
+        image.header.extensions.append(
+            nib.nifti1.Nifti1Extension("comment", (_HEADER_NOTE + json.dumps(stored)).encode())
+        )
+    return image
+
+
+def write_mask(path: Path, mask: Mask) -> None:
+    write_image(path, mask_image(mask))

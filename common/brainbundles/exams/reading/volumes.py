@@ -63,6 +63,11 @@ def read_volume(path: Path) -> Volume:
         raise BundleError(
             f"{path}: truncated, damaged or not what its suffix says. Download or export it again."
         ) from error
+    return checked_voxels(volume)
+
+
+def checked_voxels(volume: Volume) -> Volume:
+    path = volume.path
     if volume.array.dtype.kind not in "iuf":
         raise BundleError(f"{path}: holds colour or complex voxels. Export the plain magnitude image.")
     if volume.array.dtype.kind == "f" and not np.isfinite(volume.array).all():
@@ -90,13 +95,29 @@ def _channels_last(array: NDArray[Any]) -> NDArray[Any]:
     return array[..., 0] if array.shape[3] == 1 else array
 
 
+def nifti_grid(image: nib.Nifti1Pair, path: Path) -> Grid:
+    affine = np.array(image.affine, np.float64)
+    affine[:3] *= MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
+    return checked_grid(path, image.shape, affine, image.header)
+
+
+def itk_grid(image: Any, components: int, path: Path) -> Grid:
+    """`image` is one of SimpleITK's, or its reader."""
+    dims, affine = image.GetDimension(), np.eye(4)
+    if dims >= 3:
+        affine[:3, :3] = (np.reshape(image.GetDirection(), (dims, dims)) * image.GetSpacing())[:3, :3]
+        affine[:3, 3] = image.GetOrigin()[:3]
+        affine[:2] *= -1  # ITK's world is LPS
+    return checked_grid(
+        path, (*image.GetSize(), components) if components > 1 and dims >= 3 else image.GetSize(), affine
+    )
+
+
 def _read_nifti(path: Path) -> Volume:
     image: Any = nib.load(path)
     if not isinstance(image, nib.Nifti1Image):  # CIFTI shares the suffix
         raise ImageFileError
-    affine = image.affine.copy()
-    affine[:3] *= MM_PER_UNIT.get(int(image.header["xyzt_units"]) % 8, 1.0)
-    grid = checked_grid(path, image.shape, affine, image.header)
+    grid = nifti_grid(image, path)
     stored: Any = image.dataobj
     voxels = np.empty(math.prod(stored.shape), stored.dtype)
     # Inflating with ISA-L, straight into the array, is several times as fast as nibabel's own reading.
@@ -123,18 +144,11 @@ def _read_itk(path: Path) -> Volume:
         if any(_DATA_ELSEWHERE.search(line) for line in header):
             raise BundleError(f"{path}: its voxels lie in another file. Save it as a single file.")
         reader.ReadImageInformation()
-        dims, components = reader.GetDimension(), reader.GetNumberOfComponents()
-        affine = np.eye(4)
-        if dims >= 3:
-            affine[:3, :3] = (np.reshape(reader.GetDirection(), (dims, dims)) * reader.GetSpacing())[:3, :3]
-            affine[:3, 3] = reader.GetOrigin()[:3]
-            affine[:2] *= -1  # ITK's world is LPS
-        shape = (*reader.GetSize(), components) if components > 1 and dims >= 3 else reader.GetSize()
-        grid = checked_grid(path, shape, affine)
+        grid = itk_grid(reader, components := reader.GetNumberOfComponents(), path)
         if b"CompressedData=True" in header:
             # ITK returns wrong voxels from a damaged stream, so its length and checksum are tested here.
             stream = isal_zlib.decompressobj()
-            stream.decompress(file.read(), 8 * math.prod(shape) + 1)
+            stream.decompress(file.read(), 8 * components * math.prod(reader.GetSize()) + 1)
             if not stream.eof:
                 raise EOFError
     array = SimpleITK.GetArrayFromImage(reader.Execute()).T
@@ -157,8 +171,8 @@ def _nrrd_header(file: BinaryIO) -> list[bytes]:
     return header[0].splitlines()
 
 
-def write_volume(path: Path, array: NDArray[Any], grid: Grid, description: str = "", comment: str = "") -> None:
-    """Write a `.nii.gz` on `grid`. Of the source's header only the geometry is kept."""
+def nifti_image(array: NDArray[Any], grid: Grid, description: str = "") -> nib.Nifti1Image:
+    """Return an image on `grid`. Of the source's header only the geometry is kept."""
     image = nib.Nifti1Image(array, None)
     if grid.header is None:
         image.set_qform(grid.affine, code="scanner")
@@ -170,6 +184,12 @@ def write_volume(path: Path, array: NDArray[Any], grid: Grid, description: str =
         image.header["pixdim"][:4] = grid.header["pixdim"][:4]
         image.header["xyzt_units"] = int(grid.header["xyzt_units"]) % 8
     image.header["descrip"] = description
-    if comment:
-        image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", comment.encode()))
+    return image
+
+
+def write_image(path: Path, image: nib.Nifti1Image) -> None:
     write_bytes(path, igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+
+
+def write_volume(path: Path, array: NDArray[Any], grid: Grid) -> None:
+    write_image(path, nifti_image(array, grid))

@@ -23,6 +23,7 @@ from ignite.engine import Events
 from monai.data import DataLoader
 from monai.engines import SupervisedTrainer
 
+from brainbundles.engines import host
 from brainbundles.engines.workflows import open_workflow
 
 STEPS = 100_000
@@ -38,6 +39,7 @@ def rate(side: str, bundle: str, seconds: float, settings: dict[str, Any]) -> fl
             "frozen_norms": 0.0,
             "train#handlers": [],
         }
+        host.claim()
         workflow = open_workflow(bundle, ["train.json"], settings | short | {"run": ["@run_folder"]})
         workflow.run()
         get = workflow.parser.get_parsed_content

@@ -31,7 +31,12 @@ if [ "$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1; then
     (export UV_HTTP_RETRIES=0 UV_HTTP_CONNECT_TIMEOUT=5 && add --no-deps --default-index "$index" torch 2>/dev/null) ||
         echo "PyTorch's CPU build is not to be had from $index. Taking PyPI's larger one." >&2
 fi
-add --editable ".${extras:+[$extras]}"
+# highdicom asks for pyjpegls, which would have to be compiled. Only the tests need it, to write JPEG-LS.
+case "$extras" in
+*dev*) left_out= ;;
+*) left_out=pyjpegls ;;
+esac
+echo "$left_out" | add --excludes /dev/stdin --editable ".${extras:+[$extras]}"
 case "$extras" in
 *label* | *dev*) add --no-deps monailabel==0.8.5 ;;
 esac

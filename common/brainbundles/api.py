@@ -15,6 +15,7 @@ from brainbundles.core.outputs import ledger
 from brainbundles.core.outputs.results_folder import read_record
 from brainbundles.core.progress import show_messages
 from brainbundles.core.settings import checked_value
+from brainbundles.engines import host
 from brainbundles.engines.runs import PathLike, output_folder
 from brainbundles.engines.workflows import run_workflow
 from brainbundles.exams.bundle_task import bundle_task
@@ -53,6 +54,7 @@ def load(bundle: PathLike = "sasnet", **overrides: object) -> ExamModel | SliceM
     return ExamModel(folder, **overrides)
 
 
+@host.unchanged()
 def compare(
     bundles: Sequence[PathLike],
     dataset_dir: PathLike,
@@ -113,6 +115,7 @@ def label(
     )
 
 
+@host.quiet_meanwhile()
 def score(
     predicted: PathLike,
     truth: PathLike,
@@ -129,6 +132,7 @@ def score(
     return score_masks(Path(predicted).expanduser(), Path(truth).expanduser(), folder, predicted_scheme, label_scheme)
 
 
+@host.quiet_meanwhile()
 def audit(
     dataset_dir: PathLike,
     output_dir: PathLike | None = None,
@@ -150,6 +154,7 @@ def audit(
     return audit_slices(existing(dataset_dir), folder, given, known, **draw)
 
 
+@host.quiet_meanwhile()
 def survival(
     masks: PathLike,
     table: PathLike,

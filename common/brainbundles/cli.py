@@ -18,7 +18,7 @@ from brainbundles.core import catalog
 from brainbundles.core.errors import BundleError, raise_failures, unknown
 from brainbundles.core.imports import SLOW_IMPORTS, import_monai
 from brainbundles.core.settings import PATHS
-from brainbundles.engines import runs
+from brainbundles.engines import host, runs
 from brainbundles.exams.task import SEQUENCES
 
 SWITCHES = (
@@ -318,6 +318,7 @@ def _for_fire(words: list[str]) -> list[str]:
 def main() -> None:
     # Importing PyTorch and MONAI makes many lasting objects, and searching them for garbage only slows the start.
     gc.set_threshold(1_000_000)
+    host.claim()
     try:
         words = _for_fire(sys.argv[1:])
         with contextlib.redirect_stderr(sys.stdout if "--help" in words else sys.stderr):  # Fire's help goes there
@@ -327,4 +328,5 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     finally:
-        gc.freeze()
+        if "triton" not in sys.modules:  # it would report its frozen objects as leaks
+            gc.freeze()

@@ -7,8 +7,7 @@ import importlib
 import sys
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
-from types import SimpleNamespace
-from typing import Any
+from types import ModuleType, SimpleNamespace
 
 from brainbundles.core.errors import BundleError
 
@@ -46,9 +45,9 @@ def require(extra: str, task: str) -> None:
 
 
 @contextlib.contextmanager
-def _replaced(modules: Mapping[str, Any]) -> Iterator[None]:
+def _replaced(modules: Mapping[str, object]) -> Iterator[None]:
     before = {name: sys.modules.get(name) for name in modules}
-    sys.modules.update(modules)
+    sys.modules.update(modules)  # type: ignore[arg-type]
     try:
         yield
     finally:
@@ -61,6 +60,11 @@ def _replaced(modules: Mapping[str, Any]) -> Iterator[None]:
 def hidden(*modules: str) -> contextlib.AbstractContextManager[None]:
     """Make importing `modules` fail for a while, as if they were not installed."""
     return _replaced(dict.fromkeys(modules))
+
+
+def without_main() -> contextlib.AbstractContextManager[None]:
+    """Hide the user's script for a while. A process that is spawned meanwhile would otherwise run it again."""
+    return _replaced({"__main__": ModuleType("__main__")})
 
 
 def import_monai(*unused: str) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import sys
+import threading
 from collections.abc import Iterable
-from typing import Any
 
 from tqdm import tqdm
 
@@ -13,13 +13,20 @@ LOGGER = __name__.partition(".")[0]
 NOTICE = "Research software, not a medical device."
 
 
-def progress_bar(
-    title: str, total: int, items: Iterable[Any] | None = None, *, unit: str = "exam", done: int = 0
-) -> Any:
+class _Bar(tqdm):
+    """tqdm's own lock is a semaphore, which fixes the process's start method and starts a process to track it."""
+
+
+_Bar.set_lock(threading.RLock())
+
+
+def progress_bar[T](
+    title: str, total: int, items: Iterable[T] | None = None, *, unit: str = "exam", done: int = 0
+) -> tqdm:
     """A bar on standard error. In a log file it is redrawn once a minute."""
     silent = logging.getLogger(LOGGER).level >= logging.CRITICAL
     interval = 0.1 if sys.stderr.isatty() else 60
-    return tqdm(
+    return _Bar(
         items,
         title,
         total,
@@ -33,7 +40,7 @@ def progress_bar(
 
 class _AboveTheBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)
+        _Bar.write(self.format(record), file=sys.stderr)
 
 
 def show_messages() -> None:

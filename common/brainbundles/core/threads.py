@@ -7,10 +7,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
-T = TypeVar("T")
-R = TypeVar("R")
 # Beyond this, threads that decode small pictures mostly wait for the interpreter.
 MAX_READERS = 4
 CHUNK = 16

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from brainbundles.core.errors import BundleError, unknown
+from brainbundles.engines import host
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -64,7 +65,8 @@ def weights_channels_last(network: nn.Module) -> nn.Module:
 
 
 def _tune_malloc(options: dict[int, int]) -> None:
-    if platform.libc_ver()[0] == "glibc":
+    """glibc cannot tell its settings, so they could not be put back for a caller."""
+    if host.is_command() and platform.libc_ver()[0] == "glibc":
         for option, value in options.items():
             ctypes.CDLL(None).mallopt(option, value)
 

@@ -9,15 +9,14 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.progress import LOGGER
+from brainbundles.engines import host
 
-T = TypeVar("T")
 # The others wait while the first prepares the data or fits the heads.
 PATIENCE = timedelta(hours=24)
 
@@ -38,6 +37,7 @@ def join(on_cpu: bool) -> str:
     """Join the others, and return this process's device. Only the first goes on talking."""
     if "LOCAL_RANK" not in os.environ:
         raise BundleError("multi_gpu_train.json is for several processes. Start it with torchrun.")
+    host.claim()
     device = "cpu" if on_cpu or not torch.cuda.is_available() else f"cuda:{os.environ['LOCAL_RANK']}"
     if device != "cpu":
         if torch.device(device).index >= torch.cuda.device_count():

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from pydoc import locate
 from types import TracebackType
@@ -18,13 +20,21 @@ from brainbundles.core.files import new_folder
 from brainbundles.core.progress import show_messages
 from brainbundles.core.renames import migrated, read_config
 from brainbundles.core.settings import PATHS, Settings, as_json, checked_value, references
-from brainbundles.engines import processes
+from brainbundles.engines import host, processes
 from brainbundles.engines.training.run_folder import RunFolder, saved_config
 
 PHANTOM_RUN = {"epochs": 4, "steps_per_epoch": 40, "val_interval": 2}
 # A resumed run may move to another disk or device. All else has to stay.
 MOVABLE = ("bundle_root", "dataset_dir", "output_dir", "resume", "device", "workers", "cache_dir", "distributed")
 _MONAI_IDS = {"_meta_", "save_execute_config"}
+# `current_workflow` as an expression, by which a packed config puts its own copy of the package on the path. MONAI does
+# so only as a bundle runs, too late for `initialize`, the exports and `load`.
+FIND_CODE = (
+    "$sys.path.extend([folder for folder in [os.path.abspath(@bundle_root)] + "
+    "[os.path.abspath(frame.f_locals['self'].config_root_path.parent) for frame, _ in traceback.walk_stack(None) "
+    "if isinstance(frame.f_locals.get('self'), monai.bundle.ConfigWorkflow)] "
+    "if os.path.isdir(os.path.join(folder, '{}')) and folder not in sys.path])"
+)
 
 
 def current_workflow() -> ConfigWorkflow:
@@ -43,8 +53,9 @@ def start(config_name: str, settle: str | None = None) -> None:
     `settle` names a function that completes a new training's config from its data, given the config and its defaults.
     """
     show_messages()
-    if not isinstance(sys.excepthook, _OneLineErrors):
-        sys.excepthook = _OneLineErrors(sys.excepthook)
+    if getattr(sys.modules["__main__"].__spec__, "parent", None) == "monai.bundle" and not host.is_command():
+        host.claim()
+        sys.excepthook = functools.partial(_one_line_errors, sys.excepthook)
     workflow = current_workflow()
     parser, configs = workflow.parser, workflow.config_root_path
     defaults = read_config(configs / config_name)
@@ -150,14 +161,11 @@ def _check_arguments(node: Any, parser: ConfigParser) -> None:
             _check_arguments(child, parser)
 
 
-class _OneLineErrors:
+def _one_line_errors(
+    previous: Callable[..., object], kind: type[BaseException], error: BaseException, traceback: TracebackType | None
+) -> None:
     """An exception hook that prints a `BundleError` without the traceback, and leaves all others to the old hook."""
-
-    def __init__(self, previous: Any) -> None:
-        self.previous = previous
-
-    def __call__(self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        if cause := find_bundle_error(error):
-            print(cause, file=sys.stderr)
-        else:
-            self.previous(kind, error, traceback)
+    if cause := find_bundle_error(error):
+        print(cause, file=sys.stderr)
+    else:
+        previous(kind, error, traceback)

@@ -5,18 +5,23 @@ from __future__ import annotations
 import contextlib
 import logging
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from brainbundles.core.catalog import find_bundle
 from brainbundles.core.errors import BundleError, plain_errors, unknown
 from brainbundles.core.files import read_json
 from brainbundles.core.settings import PATHS
+from brainbundles.engines import host
+
+if TYPE_CHECKING:
+    from monai.bundle import ConfigParser, ConfigWorkflow
 
 
-def open_workflow(bundle: str | Path, configs: Sequence[str], overrides: dict[str, Any]) -> Any:
-    """Return the workflow, initialised but not run."""
+def open_workflow(bundle: str | Path, configs: Sequence[str], overrides: dict[str, Any]) -> ConfigWorkflow:
+    """Return the workflow, initialised but not run. It seeds the process, so use it within `host.unchanged`."""
     files = [find_bundle(bundle) / "configs" / name for name in configs]
     known = read_json(files[0])
     for name in overrides:
@@ -29,7 +34,7 @@ def open_workflow(bundle: str | Path, configs: Sequence[str], overrides: dict[st
     }
     from monai.bundle import ConfigWorkflow
 
-    logging.getLogger("monai.bundle.workflows").setLevel(logging.ERROR)
+    logging.getLogger("monai.bundle.workflows").setLevel(logging.CRITICAL)
     try:
         workflow = ConfigWorkflow([str(file) for file in files], logging_file=False, workflow_type=None, **settings)
     except (KeyError, IndexError, ValueError) as error:
@@ -40,13 +45,16 @@ def open_workflow(bundle: str | Path, configs: Sequence[str], overrides: dict[st
 
 
 @contextlib.contextmanager
-def run_workflow(bundle: str | Path, configs: Sequence[str], overrides: dict[str, Any]) -> Iterator[Any]:
+def run_workflow(bundle: str | Path, configs: Sequence[str], overrides: dict[str, Any]) -> Iterator[ConfigParser]:
     """Run the workflow, and yield its parser."""
-    workflow = open_workflow(bundle, configs, overrides)
-    try:
-        with plain_errors():
-            workflow.run()
-            yield workflow.parser
-    finally:
-        if run := workflow.parser.ref_resolver.resolved_content.get("run_folder"):
-            run.close()
+    with host.unchanged():
+        workflow = open_workflow(bundle, configs, overrides)
+        try:
+            with plain_errors():
+                workflow.run()
+                yield workflow.parser
+        finally:
+            with contextlib.suppress(ValueError):
+                sys.path.remove(str(workflow.config_root_path.parent))  # MONAI adds it for each run
+            if run := workflow.parser.ref_resolver.resolved_content.get("run_folder"):
+                run.close()

@@ -9,6 +9,7 @@ from monai.networks.nets import EfficientNetBN
 from torch import nn
 
 from brainbundles.networks.classifier import dense_layers
+from brainbundles.networks.probes import last_layer
 
 
 class CNNKNN(nn.Sequential):
@@ -61,4 +62,4 @@ class EfficientNetB4(EfficientNetBN):
     def __init__(self, in_channels: int = 1, out_channels: int = 4) -> None:
         norm = ("batch", {"eps": 1e-3, "momentum": 0.1})
         super().__init__("efficientnet-b4", False, in_channels=in_channels, num_classes=out_channels, norm=norm)
-        self._fc.reset_parameters()
+        last_layer(self).reset_parameters()

@@ -19,6 +19,8 @@ from brainbundles.core.digests import PACKAGE, code_digest
 from brainbundles.core.errors import BundleError, plain_errors
 from brainbundles.core.files import read_json, write_bytes
 from brainbundles.core.renames import read_config
+from brainbundles.engines import host
+from brainbundles.engines.startup import FIND_CODE
 from brainbundles.engines.weights import load_weights
 
 OURS = "brainbundles"
@@ -36,13 +38,6 @@ CONTENTS = (
 )
 _LEFT_OUT = ("bundles", "label", "cli.py", "__main__.py", "sharing", "compare")
 _IN_THE_METADATA = ("torch", "monai", "numpy", "xgboost", "xgboost-cpu")
-# MONAI puts a bundle on the path only as it runs, too late for `initialize`, the exports and `load`.
-_FIND_CODE = (
-    "$sys.path.extend([folder for folder in [os.path.abspath(@bundle_root)] + "
-    "[os.path.abspath(frame.f_locals['self'].config_root_path.parent) for frame, _ in traceback.walk_stack(None) "
-    "if frame.f_code.co_name == '_run_expr'] "
-    "if os.path.isdir(os.path.join(folder, '{}')) and folder not in sys.path])"
-)
 
 
 def _code(package: str) -> Iterator[tuple[str, bytes]]:
@@ -78,7 +73,7 @@ def _finding_code(config: dict[str, Any], package: str) -> dict[str, Any]:
             *config["imports"],
         ]
         config["initialize"] = ["@code", *(step.replace("$startup.", start) for step in config["initialize"])]
-        config["code"] = _FIND_CODE.format(package)
+        config["code"] = FIND_CODE.format(package)
     if isinstance(config.get("network_def"), dict):
         config["network_def"]["_requires_"] = "@code"
     return config
@@ -88,7 +83,7 @@ def _metadata(bundle: Path) -> dict[str, Any]:
     """Give the true input size and the packages that the code needs, and check that the network loads as the zoo's
     tools load it."""
     metadata, parser = read_json(bundle / METADATA), ConfigParser(read_config(bundle / "configs" / "inference.json"))
-    with plain_errors():
+    with host.unchanged(), plain_errors():
         network = load_weights(parser.get_parsed_content("network_def"), bundle)
     image, pred = (
         metadata["network_data_format"][side][key] for side, key in (("inputs", "image"), ("outputs", "pred"))

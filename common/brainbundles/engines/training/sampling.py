@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
@@ -13,8 +14,13 @@ from monai.data import Dataset
 from monai.transforms import Compose, Randomizable
 from torch.utils.data import DataLoader, Sampler
 
+from brainbundles.core.imports import without_main
 from brainbundles.engines import processes
 from brainbundles.engines.loading import Item
+from brainbundles.engines.training.workers import Parcel
+
+# What PyTorch collates of a list of cases: a tensor or a list for each of their fields.
+Batch = dict[str, Any]
 
 
 @functools.lru_cache(maxsize=2)
@@ -52,21 +58,37 @@ class _Count(Sampler[int]):
         return (batch * self.batch_size + index for batch in batches for index in range(self.batch_size))
 
 
-class PatchLoader(DataLoader[Item]):
-    """Batches a `PatchDataset`. The batches are the same for any number of `workers`."""
+class PatchLoader:
+    """Batches a `PatchDataset`. The batches are the same for any number of `workers`.
+
+    The workers are spawned, whatever the process's start method is, and `close` ends them.
+    """
 
     def __init__(self, dataset: PatchDataset, batch_size: int, workers: int = 0) -> None:
-        self.count = _Count(batch_size)
         on_device = any(getattr(step, "device", "cpu") != "cpu" for step in dataset.random_steps)
-        workers = 0 if on_device else workers  # a forked process cannot use the GPU
-        super().__init__(
-            dataset,
-            batch_size,
+        self.dataset, self.batch_size, self.count = dataset, batch_size, _Count(batch_size)
+        self.workers = 0 if on_device else workers  # each would hold the GPU's memory
+        self._batches: Iterator[Batch] = iter(())
+
+    def __iter__(self) -> PatchLoader:
+        loader = DataLoader(
+            Parcel(self.dataset) if self.workers else self.dataset,
+            self.batch_size,
             sampler=self.count,
-            num_workers=workers,
-            pin_memory=workers > 0 and torch.cuda.is_available(),
+            num_workers=self.workers,
+            multiprocessing_context="spawn" if self.workers else None,
+            pin_memory=self.workers > 0 and torch.cuda.is_available(),
             generator=torch.Generator(),  # or it would draw from the one that a checkpoint restores
         )
+        with without_main() if self.workers else contextlib.nullcontext():
+            self._batches = iter(loader)
+        return self
+
+    def __next__(self) -> Batch:
+        return next(self._batches)
 
     def seek(self, batches: int) -> None:
         self.count.step = batches
+
+    def close(self) -> None:
+        self._batches = iter(())

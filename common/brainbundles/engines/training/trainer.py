@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
 import random
@@ -76,13 +77,15 @@ class PatchTrainer(SupervisedTrainer):
         )
         self.logger.setLevel(logging.CRITICAL)  # ignite would repeat every error
         self.add_event_handler(Events.EPOCH_COMPLETED, self._share_statistics)
-        self._register_handlers(train_handlers or [])
+        for handler in train_handlers or []:
+            handler.attach(self)
 
     def run(self) -> None:  # type: ignore[override]
         if self.state.epoch < self.state.max_epochs:  # ignite would start a finished run again
             hardware.keep_freed_memory()
             self.patches.seek(self.state.iteration)
-            Workflow.run(self)
+            with contextlib.closing(self.patches):
+                Workflow.run(self)
 
     def _iteration(self, engine: SupervisedTrainer, batchdata: Item) -> Item:
         device = self.state.device

@@ -56,5 +56,5 @@ def run_workflow(bundle: str | Path, configs: Sequence[str], overrides: dict[str
         finally:
             with contextlib.suppress(ValueError):
                 sys.path.remove(str(workflow.config_root_path.parent))  # MONAI adds it for each run
-            if run := workflow.parser.ref_resolver.resolved_content.get("run_folder"):
-                run.close()
+            if "run_folder" in workflow.parser.ref_resolver.resolved_content:
+                workflow.parser.get_parsed_content("run_folder").close()

@@ -46,10 +46,8 @@ class ExamInferer(FastInferer):
         divisor = getattr(network, "divisor", self.divisor)
         model = self.model(network, inputs)
         padding = [-side % divisor for side in inputs.shape[2:]]
-        box: Any = (
-            ...,
-            *(slice(pad // 2, pad // 2 + side) for pad, side in zip(padding, inputs.shape[2:], strict=True)),
-        )
+        sides = (slice(pad // 2, pad // 2 + side) for pad, side in zip(padding, inputs.shape[2:], strict=True))
+        box = (slice(None), slice(None), *sides)
         shape = [*inputs.shape[:2], *np.add(inputs.shape[2:], padding).tolist()]
         padded = inputs.new_zeros(shape, dtype=getattr(model, "dtype", inputs.dtype))
         padded[box] = inputs

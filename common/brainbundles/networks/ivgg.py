@@ -98,7 +98,8 @@ class IVGG(SliceNetwork):
         self.joined = nn.BatchNorm2d(width)
         self.attention = nn.Sequential(*(SelfAttention(width) for _ in range(attention)), nn.BatchNorm2d(width))
         self.locator = Locator(width, cells=4) if locate else None
-        self.dense = dense_layers([width * (1 + locate) + scalars, dense, out_channels])
+        pooled = 2 * width if locate else width
+        self.dense = dense_layers([pooled + scalars, dense, out_channels])
 
     def classify_and_locate(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         maps, scalars = x[:, : self.planes].clone(), x[:, self.planes :, 0, 0]

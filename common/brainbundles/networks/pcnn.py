@@ -18,7 +18,9 @@ def _pathway(in_channels: int, widths: Sequence[int], side: int, pools: Sequence
     layers: list[nn.Module] = []
     for (inputs, outputs), pool in zip(pairwise([in_channels, *widths]), pools, strict=True):
         conv = SameConv(2, inputs, side, outputs) if layers else nn.Conv2d(inputs, outputs, side, stride, side // 2)
-        layers += [conv, nn.ReLU(inplace=True), nn.BatchNorm2d(outputs), *([MaxPool(2, pool, pool)] * (pool > 1))]
+        layers += [conv, nn.ReLU(inplace=True), nn.BatchNorm2d(outputs)]
+        if pool > 1:
+            layers.append(MaxPool(2, pool, pool))
     return nn.Sequential(*layers)
 
 

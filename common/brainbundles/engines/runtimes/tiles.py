@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from typing import Any
+from typing import cast
 
 import torch
 from monai.inferers import sliding_window_inference
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 SMALLEST_SIDE, OVERLAP = 64, 0.5
 
 
-def whole_or_tiled(model: Model, inputs: Tensor, divisor: int) -> Any:
+def whole_or_tiled(model: Model, inputs: Tensor, divisor: int) -> Tensor:
     """Shrink the tiles' longest side by a third each time that memory runs out."""
     whole = list(inputs.shape[2:])
     tile = whole.copy()
@@ -24,7 +24,7 @@ def whole_or_tiled(model: Model, inputs: Tensor, divisor: int) -> Any:
         try:
             if tile == whole:
                 return model(inputs)
-            return sliding_window_inference(inputs, tile, 1, model, OVERLAP, "gaussian", device="cpu")
+            return cast(Tensor, sliding_window_inference(inputs, tile, 1, model, OVERLAP, "gaussian", device="cpu"))
         except torch.OutOfMemoryError:
             longest = tile.index(max(tile))
             if (side := max(tile[longest] * 2 // 3, SMALLEST_SIDE) // divisor * divisor) >= tile[longest] or not side:

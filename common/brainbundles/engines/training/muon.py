@@ -37,7 +37,7 @@ class Muon(torch.optim.Optimizer):
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
         """Weights of one shape are updated together, since a GPU would spend its time on launching small kernels."""
         for group in self.param_groups:
             alike: dict[torch.Size | None, list[Tensor]] = defaultdict(list)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from torch.utils.data import DataLoader, Sampler
 
 from brainbundles.core.imports import without_main
 from brainbundles.engines import processes
-from brainbundles.engines.loading import Item
 from brainbundles.engines.training.workers import Parcel
 
 # What PyTorch collates of a list of cases: a tensor or a list for each of their fields.
@@ -33,13 +32,18 @@ class PatchDataset(Dataset):
 
     transform: Compose
 
-    def __init__(self, data: Sequence[Item], transform: Any, seed: int = 0) -> None:
+    def __init__(
+        self,
+        data: Sequence[Mapping[str, object]],
+        transform: Callable[..., object] | Sequence[Callable[..., object]],
+        seed: int = 0,
+    ) -> None:
         super().__init__(data, transform)
         self.seed = seed
         self.random = np.random.RandomState()
         self.random_steps = [step for step in self.transform.flatten().transforms if isinstance(step, Randomizable)]
 
-    def __getitem__(self, index: Any) -> Item:
+    def __getitem__(self, index: Any) -> Mapping[str, object]:
         round_, position = divmod(index, len(self.data))
         self.random.seed([self.seed, index])
         for step in self.random_steps:  # they share one generator, since seeding one each is slower than most of them

@@ -20,8 +20,7 @@ from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
 from brainbundles.core.errors import BundleError
 from brainbundles.engines import hardware, processes
-from brainbundles.engines.loading import Item
-from brainbundles.engines.training.sampling import PatchLoader
+from brainbundles.engines.training.sampling import Batch, PatchLoader
 from brainbundles.networks.fast.joining import joined
 from brainbundles.networks.fast.small_inputs import small_inputs_in_float32
 
@@ -87,7 +86,7 @@ class PatchTrainer(SupervisedTrainer):
             with contextlib.closing(self.patches):
                 Workflow.run(self)
 
-    def _iteration(self, engine: SupervisedTrainer, batchdata: Item) -> Item:
+    def _iteration(self, engine: SupervisedTrainer, batchdata: Batch) -> Batch:
         device = self.state.device
         images, targets = (
             hardware.channels_last(batchdata["image"].to(device, non_blocking=True)),
@@ -128,7 +127,7 @@ class PatchTrainer(SupervisedTrainer):
         self.fire_event(IterationEvents.MODEL_COMPLETED)
         return self.state.output
 
-    def _forward(self, images: torch.Tensor, batch: Item) -> tuple[torch.Tensor, torch.Tensor | float]:
+    def _forward(self, images: torch.Tensor, batch: Batch) -> tuple[torch.Tensor, torch.Tensor | float]:
         """Return the logits, and the loss of anything else that the network learns."""
         with hardware.autocast(images.device, self.precision), small_inputs_in_float32(self.network):
             return self.inferer(images, self.network), 0.0
@@ -144,7 +143,7 @@ class PatchTrainer(SupervisedTrainer):
     def _share_statistics(self) -> None:
         processes.average([buffer for buffer in self.network.buffers() if buffer.is_floating_point()])
 
-    def _require_finite(self, name: str, value: float, batch: Item) -> None:
+    def _require_finite(self, name: str, value: float, batch: Batch) -> None:
         if not math.isfinite(value):
             raise BundleError(
                 f"the {name} is {value} at step {self.state.iteration}, on {', '.join(dict.fromkeys(batch['case']))}. "

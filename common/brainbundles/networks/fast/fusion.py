@@ -12,6 +12,7 @@ from torch.nn import functional
 from brainbundles.networks.blocks import SAEBlock
 
 
+# PyTorch types the members of a `Sequential` as mere modules, so blocks and their norms are `Any` here.
 def _affine(norm: Any) -> tuple[Tensor, Tensor]:
     """The scale and shift that a batch norm applies in evaluation."""
     scale = norm.weight / (norm.running_var + norm.eps).sqrt()

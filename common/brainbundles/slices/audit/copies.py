@@ -7,7 +7,6 @@ import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from brainbundles.core.catalog import read_fingerprints
 from brainbundles.core.files import write_json
 from brainbundles.slices.reading.framing import Frame
+from brainbundles.slices.reading.pictures import Pixels
 
 Signatures = NDArray[np.uint8]
 Pairs = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]
@@ -40,7 +40,7 @@ def _projection() -> tuple[NDArray[np.intp], NDArray[np.float32]]:
     return poses, (signs * fade[fade > 0, None]).astype(np.float32)
 
 
-def signature(pixels: NDArray[Any]) -> Signatures:
+def signature(pixels: Pixels) -> Signatures:
     """Return the signs of random projections of the head's fine pattern, shaped (poses, bytes). Pose 0 is as given."""
     head = Frame.around_head(pixels, square=False).view(pixels, SIDE)
     detail = cv2.GaussianBlur(head, (0, 0), 0.8) - cv2.GaussianBlur(head, (0, 0), 1.6)

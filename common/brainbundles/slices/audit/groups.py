@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -92,7 +91,7 @@ def with_reference(identities: Sequence[Identity], reference: str | Path | None)
     ]
 
 
-def _joined(labels: Labels, first: Any, second: Any) -> Labels:
+def _joined(labels: Labels, first: Labels | list[int], second: Labels | list[int]) -> Labels:
     """Merge the sets that hold each pair."""
     links = coo_array((np.ones(len(first), bool), (labels[first], labels[second])), shape=(len(labels),) * 2)
     return connected_components(links, directed=False)[1][labels]

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from brainbundles.networks.resnet import resnet_features
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.heads.classifiers import Classifier, Vectors
 from brainbundles.slices.reading.framing import Frame
 
@@ -52,7 +52,7 @@ class BoostedResNet(Classifier):
         self.scales, self.view, self.trees = scales, view, trees
         self.resnet = functools.cache(functools.partial(resnet, precision))
 
-    def _views(self, item: Mapping[str, Any]) -> list[NDArray[np.float32]]:
+    def _views(self, item: SliceCase) -> list[NDArray[np.float32]]:
         plane = np.asarray(item["image"][0], np.float32)
         plane, region = Frame.whole(plane).levels(plane), item["region"] > 0.5
         places = np.argwhere(region if region.any() else ~region)
@@ -66,7 +66,7 @@ class BoostedResNet(Classifier):
         return views
 
     @torch.no_grad()
-    def describe(self, items: Sequence[Mapping[str, Any]]) -> Vectors:
+    def describe(self, items: Sequence[SliceCase]) -> Vectors:
         rows = []
         for start in range(0, len(items), SLICES_AT_ONCE):
             views = torch.tensor(np.array([self._views(item) for item in items[start : start + SLICES_AT_ONCE]]))
@@ -103,7 +103,7 @@ class BoostedResNet(Classifier):
         settings |= {"max_depth": 3, "eta": 0.1, "subsample": 0.7, "colsample_bytree": 0.05, "max_bin": 32}
         self.booster = xgboost.train(settings, xgboost.DMatrix(self._attended(vectors), labels), self.trees)
 
-    def logits(self, vectors: Vectors) -> NDArray[Any]:
+    def logits(self, vectors: Vectors) -> NDArray[np.floating]:
         return self.booster.inplace_predict(self._attended(vectors), predict_type="margin")
 
     def dump(self) -> list[bytes]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +14,19 @@ PRIOR = 0.3
 OFFSET_PRIOR = 1.0
 
 
-def probabilities(logits: NDArray[Any], temperature: float = 1.0) -> NDArray[np.float64]:
+def probabilities(logits: NDArray[np.floating], temperature: float = 1.0) -> NDArray[np.float64]:
     scaled = np.exp((logits - logits.max(-1, keepdims=True)).astype(np.float64) / temperature)
     return scaled / scaled.sum(-1, keepdims=True)
 
 
-def log_likelihoods(logits: NDArray[Any], fitting: NDArray[np.bool_], temperature: float = 1.0) -> NDArray[np.float64]:
+def log_likelihoods(
+    logits: NDArray[np.floating], fitting: NDArray[np.bool_], temperature: float = 1.0
+) -> NDArray[np.float64]:
     """Return the log of the probability that each row gives to its `fitting` classes together."""
     return np.log((probabilities(logits, temperature) * fitting).sum(-1).clip(1e-12))
 
 
-def fit_temperature(logits: NDArray[Any], fitting: NDArray[np.bool_]) -> float:
+def fit_temperature(logits: NDArray[np.floating], fitting: NDArray[np.bool_]) -> float:
     likelihoods = np.array([log_likelihoods(logits, fitting, temperature).sum() for temperature in TEMPERATURES])
     return float(TEMPERATURES[np.argmax(likelihoods - 0.5 * (np.log(TEMPERATURES) / PRIOR) ** 2)])
 
@@ -39,7 +40,9 @@ class Calibration:
     offsets: list[float]
 
     @classmethod
-    def fit(cls, logits: NDArray[Any], fitting: NDArray[np.bool_], types: list[int], weights: Any) -> Calibration:
+    def fit(
+        cls, logits: NDArray[np.floating], fitting: NDArray[np.bool_], types: list[int], weights: NDArray[np.float64]
+    ) -> Calibration:
         """`weights` keep a patient with many slices from deciding the offsets."""
         temperature = fit_temperature(logits, fitting)
 
@@ -49,7 +52,7 @@ class Calibration:
 
         return cls(temperature, types, optimize.minimize(cost, np.zeros(len(types))).x.tolist())
 
-    def __call__(self, logits: NDArray[Any]) -> NDArray[np.float64]:
+    def __call__(self, logits: NDArray[np.floating]) -> NDArray[np.float64]:
         scaled = logits.astype(np.float64) / self.temperature
         if self.types:
             before, after = scaled[:, self.types], scaled[:, self.types] + self.offsets

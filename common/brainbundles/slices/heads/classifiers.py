@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from brainbundles.slices.case import SliceCase
 
 Vectors = NDArray[np.float32]
 
@@ -18,16 +20,16 @@ class Classifier:
     files: ClassVar[tuple[str, ...]]
 
     def __init__(self) -> None:
-        self.arrays: dict[str, NDArray[Any]] = {}
+        self.arrays: dict[str, NDArray[np.floating]] = {}
 
-    def describe(self, items: Sequence[Mapping[str, Any]]) -> Vectors:
+    def describe(self, items: Sequence[SliceCase]) -> Vectors:
         """Return a row for each predicted slice."""
         return np.array([item["embedding"] for item in items])
 
     def fit(self, vectors: Vectors, labels: NDArray[np.intp], classes: int) -> None:
         raise NotImplementedError
 
-    def logits(self, vectors: Vectors) -> NDArray[Any]:
+    def logits(self, vectors: Vectors) -> NDArray[np.floating]:
         raise NotImplementedError
 
     def dump(self) -> list[bytes]:
@@ -48,7 +50,7 @@ class NearestNeighbours(Classifier):
         super().__init__()
         self.k = k
 
-    def describe(self, items: Sequence[Mapping[str, Any]]) -> Vectors:
+    def describe(self, items: Sequence[SliceCase]) -> Vectors:
         vectors = super().describe(items)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
@@ -64,7 +66,7 @@ class NearestNeighbours(Classifier):
         super().load(contents)
         self.gallery = self.arrays["gallery"].astype(np.float32)
 
-    def logits(self, vectors: Vectors) -> NDArray[Any]:
+    def logits(self, vectors: Vectors) -> NDArray[np.floating]:
         distances = np.square(self.gallery).sum(1) - 2 * vectors @ self.gallery.T
         nearest = np.argpartition(distances, min(self.k, len(self.gallery)) - 1)[:, : self.k]
         return np.log(self.arrays["labels"][nearest].sum(1) + 0.5)
@@ -89,5 +91,5 @@ class LinearSVM(Classifier):
             self.arrays["weights"][:, label] = weights = machine.coef_[0] / spread
             self.arrays["bias"][label] = machine.intercept_[0] - weights @ mean
 
-    def logits(self, vectors: Vectors) -> NDArray[Any]:
+    def logits(self, vectors: Vectors) -> NDArray[np.floating]:
         return 2 * (vectors @ self.arrays["weights"] + self.arrays["bias"])  # margins of 1 are about as sure as that

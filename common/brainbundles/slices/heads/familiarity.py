@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +25,9 @@ class Familiarity:
     limit: float = 0.0
 
     @classmethod
-    def fit(cls, scans: NDArray[Any], decoys: NDArray[Any], held_out: NDArray[Any]) -> Familiarity:
+    def fit(
+        cls, scans: NDArray[np.floating], decoys: NDArray[np.floating], held_out: NDArray[np.floating]
+    ) -> Familiarity:
         """Fit the Gaussians to `scans` and `decoys`, and the limit to `held_out`. Each has a row per picture."""
         spread = scans.std(0, dtype=np.float64) + 1e-3
         whiteners = []
@@ -41,7 +42,7 @@ class Familiarity:
         margin = (high - middle) * 2 / len(held_out) ** 0.5 + 1 / len(held_out)
         return cls(unlimited.means, unlimited.whiteners, float(high + margin))
 
-    def oddness(self, features: NDArray[Any]) -> float:
+    def oddness(self, features: NDArray[np.floating]) -> float:
         """Return the Mahalanobis distance from the scans less that from the decoys, per root feature."""
         whitened = (features.astype(np.float32) - self.means)[:, None] @ self.whiteners
         from_scans, from_decoys = np.sqrt(np.square(whitened).mean((1, 2)))

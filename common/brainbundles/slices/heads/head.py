@@ -22,20 +22,21 @@ from brainbundles.core.errors import BundleError, unknown
 from brainbundles.core.files import write_bytes
 from brainbundles.core.settings import unescaped
 from brainbundles.engines.case import Doubt
-from brainbundles.engines.loading import Item
 from brainbundles.engines.weights import load_tensors, save_tensors
 from brainbundles.slices.batches import predict_batch
+from brainbundles.slices.case import SliceCase, Step
 from brainbundles.slices.classes import HEALTHY
 from brainbundles.slices.heads.calibration import NONE, Calibration, fit_temperature, probabilities
 from brainbundles.slices.heads.classifiers import Classifier
 from brainbundles.slices.heads.decoys import make_decoy
 from brainbundles.slices.heads.familiarity import Familiarity
 from brainbundles.slices.reading.layouts import Slice
-from brainbundles.slices.reading.pictures import Picture
+from brainbundles.slices.reading.pictures import Picture, Pixels
 from brainbundles.slices.training.slice_set import SliceSet, group_weights
 
 logger = logging.getLogger(__name__)
-Step = Callable[[Item], Item]
+# Arrays with a row for each slice. Their types differ.
+Columns = dict[str, NDArray[Any]]
 # A stored head depends on `_features` and `WithFeatures`. Changing them means a new format, beside this one.
 FORMAT = 1
 THUMBNAIL = 10
@@ -43,10 +44,10 @@ MAX_SCANS, DECOYS, BATCH = 4000, (200, 1000), 32
 SOFTMAX = "softmax"
 
 
-def _features(items: Iterable[Item]) -> NDArray[np.float32]:
+def _features(items: Iterable[SliceCase]) -> NDArray[np.float32]:
     """Return the network's features, and a thumbnail for the layout that their means have lost."""
 
-    def thumbnail(item: Item) -> NDArray[Any]:
+    def thumbnail(item: SliceCase) -> Pixels:
         return cv2.resize(np.asarray(item["image"][0]), (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA).ravel()
 
     return np.array([np.concatenate([item.get("features", []), thumbnail(item)], dtype=np.float32) for item in items])
@@ -60,13 +61,15 @@ def _parts(head: str, heads: Mapping[str, Classifier]) -> list[str]:
     return parts
 
 
-def _logits(name: str, heads: Mapping[str, Classifier], items: Sequence[Item]) -> NDArray[Any]:
+def _logits(name: str, heads: Mapping[str, Classifier], items: Sequence[SliceCase]) -> NDArray[np.floating]:
     if name == SOFTMAX:
         return np.array([item["pred"] for item in items])
     return heads[name].logits(heads[name].describe(items))
 
 
-def _mean_logits(logits: Mapping[str, NDArray[Any]], calibrations: Mapping[str, Calibration]) -> NDArray[Any]:
+def _mean_logits(
+    logits: Mapping[str, NDArray[np.floating]], calibrations: Mapping[str, Calibration]
+) -> NDArray[np.floating]:
     return np.mean([calibrations[name](values) for name, values in logits.items()], axis=0)
 
 
@@ -95,7 +98,7 @@ class HeadFitter:
         self.framing, self.features, self.masking, self.parts = framing, features, masking, _parts(head, heads)
         self.calibrations: dict[str, Calibration] = {}
 
-    def _predicted(self, items: Sequence[Item], summary: Callable[[list[Item]], dict[str, Any]]) -> dict[str, Any]:
+    def _predicted(self, items: Sequence[SliceCase], summary: Callable[[list[SliceCase]], Columns]) -> Columns:
         """Predict `items` batch by batch, and join the arrays that `summary` makes of each batch."""
         batches = []
         for start in range(0, len(items), BATCH):
@@ -104,15 +107,15 @@ class HeadFitter:
             batches.append({"features": _features(batch), **summary(batch)})
         return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
 
-    def _described(self, batch: list[Item]) -> dict[str, Any]:
+    def _described(self, batch: list[SliceCase]) -> Columns:
         # A partial label counts as the likeliest of its classes.
         labels = np.array([np.where(item["label"], item["pred"], -np.inf).argmax() for item in batch])
         return {"labels": labels} | {name: head.describe(batch) for name, head in self.heads.items()}
 
-    def _scored(self, batch: list[Item]) -> dict[str, Any]:
+    def _scored(self, batch: list[SliceCase]) -> Columns:
         return {name: _logits(name, self.heads, batch) for name in (SOFTMAX, *self.heads)}
 
-    def _calibrate(self, scored: Mapping[str, NDArray[Any]]) -> None:
+    def _calibrate(self, scored: Mapping[str, NDArray[np.floating]]) -> None:
         right, weights = np.array([item["label"] for item in self.slices.val]), group_weights(self.slices.val)
         types = [column for column, name in enumerate(self.slices.classes) if name != HEALTHY]
         self.calibrations = {name: Calibration.fit(scored[name], right, types, weights) for name in self.calibrations}
@@ -181,7 +184,7 @@ class Classifyd(Transform):
             return content
         raise BundleError(f"{path}: missing, or not fitted with these weights. Restore it from a copy, or train again.")
 
-    def __call__(self, data: Item) -> Item:
+    def __call__(self, data: SliceCase) -> SliceCase:
         (features,) = _features([data])
         if len(features) != self.familiarity.means.shape[1]:
             raise BundleError(f"{self.path}: does not fit this network and inferer. Use those of its training.")

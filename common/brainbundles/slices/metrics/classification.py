@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +17,11 @@ BINS = 10
 class Ranking:
     """The ROC curve of `scores` for telling the `positive` cases from the rest."""
 
-    def __init__(self, scores: NDArray[Any], positive: NDArray[np.bool_], cases: NDArray[np.intp]) -> None:
+    def __init__(self, scores: NDArray[np.floating], positive: NDArray[np.bool_], cases: NDArray[np.intp]) -> None:
         levels, ranks = np.unique(-scores, return_inverse=True)
         self.cells, self.size, self.cases = 2 * ranks + positive, 2 * len(levels), cases
 
-    def _counts(self, weights: Weights) -> NDArray[Any]:
+    def _counts(self, weights: Weights) -> NDArray[np.floating]:
         return np.bincount(self.cells, weights[self.cases], self.size).reshape(-1, 2).T
 
     def area(self, weights: Weights) -> float:
@@ -35,7 +34,7 @@ class Ranking:
         return totals / totals[:, -1:]
 
 
-def _ratio(top: Any, bottom: Any) -> float:
+def _ratio(top: float | NDArray[np.floating], bottom: float | NDArray[np.floating]) -> float:
     return float(top / bottom) if bottom else np.nan
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+
+from brainbundles.slices.reading.pictures import Pixels
 
 SURVEY = 64
 # The grey levels, as shares of the window, between which air gives way to tissue.
@@ -28,11 +29,11 @@ class Frame:
     white: float
 
     @classmethod
-    def whole(cls, pixels: NDArray[Any]) -> Frame:
+    def whole(cls, pixels: Pixels) -> Frame:
         return cls(0, 0, pixels.shape[1], pixels.shape[0], float(pixels.min()), float(pixels.max()))
 
     @classmethod
-    def around_head(cls, pixels: NDArray[Any], *, square: bool = True) -> Frame:
+    def around_head(cls, pixels: Pixels, *, square: bool = True) -> Frame:
         """Frame the head by its centre and spread. Unlike a bounding box, those hardly move with noise or a caption."""
         height, width = pixels.shape
         survey = cv2.resize(pixels.astype(np.float32), (SURVEY, SURVEY), interpolation=cv2.INTER_AREA)
@@ -53,7 +54,7 @@ class Frame:
         return cls(centres[0] - across / 2, centres[1] - down / 2, across, down, black, white)
 
     @classmethod
-    def around_contour(cls, pixels: NDArray[Any]) -> Frame:
+    def around_contour(cls, pixels: Pixels) -> Frame:
         """The BT-CNN paper's crop: the box around the largest outline above 45 of 255, after erosion and dilation."""
         head = cv2.morphologyEx((eight_bit(pixels) > 45).astype(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
         outlines, _ = cv2.findContours(head, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
@@ -62,10 +63,10 @@ class Frame:
         left, top, width, height = cv2.boundingRect(max(outlines, key=cv2.contourArea))
         return replace(cls.whole(pixels), left=left, top=top, width=width, height=height)
 
-    def levels(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
+    def levels(self, pixels: Pixels) -> NDArray[np.float32]:
         return (pixels.astype(np.float32) - self.black) / ((self.white - self.black) or 1)
 
-    def view(self, pixels: NDArray[Any], size: int) -> NDArray[np.float32]:
+    def view(self, pixels: Pixels, size: int) -> NDArray[np.float32]:
         return self.cut(self.levels(pixels), size)
 
     def cut(self, values: NDArray[np.float32], size: int) -> NDArray[np.float32]:
@@ -87,5 +88,5 @@ class Frame:
         return np.array([[across, 0, self.left + (across - 1) / 2], [0, down, self.top + (down - 1) / 2]])
 
 
-def eight_bit(pixels: NDArray[Any]) -> NDArray[np.uint8]:
+def eight_bit(pixels: Pixels) -> NDArray[np.uint8]:
     return (Frame.whole(pixels).levels(pixels) * 255).round().astype(np.uint8)

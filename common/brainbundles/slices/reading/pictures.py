@@ -18,13 +18,15 @@ from brainbundles.core.errors import BundleError
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "GIF", "WEBP")
 MAX_SIDE = 6000
 FIGSHARE_CLASSES = {1: "meningioma", 2: "glioma", 3: "pituitary"}
+# Grey levels in whatever type the file has them.
+Pixels = NDArray[np.integer | np.floating]
 
 
 @dataclass(frozen=True)
 class Picture:
     """Grey levels on the file's own scale, shaped (height, width), and what a Figshare file says about them."""
 
-    pixels: NDArray[Any]
+    pixels: Pixels
     label: str | None = None
     patient: str | None = None
     mask: NDArray[np.bool_] | None = None
@@ -54,7 +56,7 @@ def _too_large(path: Path, size: str) -> BundleError:
     return BundleError(f"{path}: too large ({size} pixels; the limit is {MAX_SIDE} a side). Scale it down.")
 
 
-def _grey(path: Path) -> NDArray[Any]:
+def _grey(path: Path) -> Pixels:
     warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # the limit here is lower
     with Image.open(path, formats=FORMATS) as image:
         if max(image.size) > MAX_SIDE:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from torch import nn
@@ -13,8 +13,8 @@ from brainbundles.core.overlap import mask_dice
 from brainbundles.core.settings import Settings, unescaped
 from brainbundles.core.splits import chosen_split
 from brainbundles.engines.handler import CaseHandler, Row
-from brainbundles.engines.loading import Item
 from brainbundles.slices.audit.groups import Groups, group_slices, with_reference
+from brainbundles.slices.case import SliceCase, Step
 from brainbundles.slices.classes import fitting
 from brainbundles.slices.reports.gradcam import Explainer
 from brainbundles.slices.reports.page import PAGE, write_class_page
@@ -41,7 +41,7 @@ class ClassScoreWriter(CaseHandler):
         output_dir: str | Path,
         classes: Sequence[str],
         network: nn.Module,
-        preprocessing: Callable[[Item], Item],
+        preprocessing: Step,
         seed: int = 0,
         split: str | None = None,
         split_file: str | Path | None = None,
@@ -54,9 +54,9 @@ class ClassScoreWriter(CaseHandler):
         self.classes, self.network, self.preprocessing = unescaped(classes), network, preprocessing
         self.split, self.reference, self.grouping = chosen_split(split, split_file), reference, grouping
 
-    def describe(self, item: Item) -> Row:
+    def describe(self, item: SliceCase) -> Row:
         row = answer(item, "label")
-        truth = item["identity"].slice.label
+        truth = item["identity"].slice.label or ""
         if not any(fitting(truth, self.classes)):
             raise BundleError(
                 f"{item['slice'].source}: its label '{truth}' is none of this bundle's "
@@ -94,7 +94,8 @@ class ClassScoreWriter(CaseHandler):
             logger.info("Wrote %s", self.folder / PAGE)
 
     def _split_name(self, rows: Sequence[Row]) -> str:
-        name = self.split or f"all {'unseen ' * self.grouping}slices in {self.dataset_dir.name}"
+        which = "all unseen slices" if self.grouping else "all slices"
+        name = self.split or f"{which} in {self.dataset_dir.name}"
         if not self.grouping:
             return f"{name}; by file, so copies and patients may have been trained on"
         scored = [row for row in rows if row["status"] != "left_out"]

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import nn
 
-from brainbundles.engines.loading import Item
 from brainbundles.networks.probes import feature_maps
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.reports.thumbnails import grey_picture
 
 OPACITY = 0.55
@@ -29,7 +29,7 @@ class Explainer:
         self.network = copy.deepcopy(network).cpu().eval()
 
     @torch.enable_grad()
-    def heat(self, item: Item, column: int) -> NDArray[np.float32]:
+    def heat(self, item: SliceCase, column: int) -> NDArray[np.float32]:
         """Return the evidence for one class, from 0 to 1. A network without feature maps shows none."""
         with feature_maps(self.network) as maps:
             logits = self.network(torch.as_tensor(item["image"])[None].requires_grad_())
@@ -40,10 +40,10 @@ class Explainer:
         heat = (gradient * last).sum(1)[0].relu().detach().numpy()
         return heat / max(heat.max(), 1e-12)
 
-    def overlay(self, item: Item, column: int) -> Image.Image:
+    def overlay(self, item: SliceCase, column: int) -> Image.Image:
         """Draw the evidence over the slice, at the slice's own size."""
         pixels = item["slice"].read().pixels
-        heat = cv2.resize(self.heat(item, column), item["image"].shape[:0:-1])
+        heat = np.asarray(cv2.resize(self.heat(item, column), item["image"].shape[:0:-1]), np.float32)
         heat = item["frame"].paste(heat, pixels.shape).clip(0, 1)
         colours = cv2.applyColorMap((heat * 255).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
         opacity = Image.fromarray((heat * OPACITY * 255).astype(np.uint8))

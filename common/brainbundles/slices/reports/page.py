@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from brainbundles.core.outputs.pages import write_page
-from brainbundles.engines.loading import Item
+from brainbundles.engines.handler import Row
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.reports.gradcam import Explainer
 from brainbundles.slices.reports.scores import TITLES, ClassScores
 from brainbundles.slices.reports.thumbnails import grey_picture, inline
@@ -18,9 +18,10 @@ PAGE = "report.html"
 ERRORS = 12
 
 
-def _roc_curves(scores: ClassScores) -> list[dict[str, Any]]:
+def _roc_curves(scores: ClassScores) -> list[dict[str, object]]:
     """Each class against the rest."""
-    weights, everything, curves = np.ones(len(scores.scored)), range(len(scores.classes)), []
+    weights, everything = np.ones(len(scores.scored)), range(len(scores.classes))
+    curves: list[dict[str, object]] = []
     for column, name in enumerate(scores.classes):
         ranking = scores.classification.ranking(column, everything)
         if not np.isnan(area := ranking.area(weights)):
@@ -29,17 +30,19 @@ def _roc_curves(scores: ClassScores) -> list[dict[str, Any]]:
     return curves
 
 
-def _worst_errors(scores: ClassScores) -> list[dict[str, Any]]:
+def _worst_errors(scores: ClassScores) -> list[Row]:
     """The most confident mistakes, at most one from each group."""
     found = scores.classification
-    worst: dict[str, dict[str, Any]] = {}
+    worst: dict[str, Row] = {}
     for index in np.argsort(-found.confidence, kind="stable"):
         if not found.right[index] and len(worst) < ERRORS:
             worst.setdefault(scores.scored[index]["group"], scores.scored[index] | {"chance": found.confidence[index]})
     return list(worst.values())
 
 
-def write_class_page(folder: Path, scores: ClassScores, explainer: Explainer, prepare: Callable[[str], Item]) -> None:
+def write_class_page(
+    folder: Path, scores: ClassScores, explainer: Explainer, prepare: Callable[[str], SliceCase]
+) -> None:
     """`prepare` gives a case's dictionary after preprocessing."""
     errors = _worst_errors(scores)
     for error in errors:

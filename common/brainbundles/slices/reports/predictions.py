@@ -14,7 +14,7 @@ from brainbundles.core.outputs import ledger
 from brainbundles.core.settings import Settings, unescaped
 from brainbundles.engines.handler import Row
 from brainbundles.engines.journal import TABLE, JournalledHandler, kept_mask
-from brainbundles.engines.loading import Item
+from brainbundles.slices.case import SliceCase, best_class
 from brainbundles.slices.classes import assumption
 from brainbundles.slices.reports.gradcam import Explainer
 from brainbundles.slices.reports.mask_files import mask_picture, smooth_stacks, write_png
@@ -22,12 +22,11 @@ from brainbundles.slices.reports.mask_files import mask_picture, smooth_stacks, 
 logger = logging.getLogger(__name__)
 
 
-def answer(item: Item, column: str) -> Row:
+def answer(item: SliceCase, column: str) -> Row:
     """Return a slice's best class under `column`, and its probabilities."""
     if "error" in item:
         raise item["error"]
-    chances = item["probabilities"]
-    return {column: max(chances, key=chances.get)} | {f"p_{name}": chance for name, chance in chances.items()}
+    return {column: best_class(item), **{f"p_{name}": chance for name, chance in item["probabilities"].items()}}
 
 
 class LabelWriter(JournalledHandler):
@@ -61,7 +60,7 @@ class LabelWriter(JournalledHandler):
         self.columns = ["case", "source", "status", "message", "mask", "label", *chances, "gradcam", "note"]
         self.explainer, self.note = Explainer(network) if gradcam else None, assumption(self.classes)
 
-    def describe(self, item: Item) -> Row:
+    def describe(self, item: SliceCase) -> Row:
         files = self.cleared(item["slice"].case)
         row = answer(item, "label") | {"note": self.note}
         if "pred_mask" in item:
@@ -73,7 +72,7 @@ class LabelWriter(JournalledHandler):
         if self.explainer:
             with self.optional(item, files["gradcam"]):
                 write_png(
-                    self.folder / files["gradcam"], self.explainer.overlay(item, self.classes.index(row["label"]))
+                    self.folder / files["gradcam"], self.explainer.overlay(item, self.classes.index(best_class(item)))
                 )
                 row["gradcam"] = files["gradcam"]
         return row

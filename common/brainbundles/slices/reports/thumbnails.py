@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from numpy.typing import NDArray
 from PIL import Image
 
 from brainbundles.core.outputs.pages import data_url
 from brainbundles.slices.reading.framing import eight_bit
+from brainbundles.slices.reading.pictures import Pixels
 
 THUMBNAIL = 224
 
 
-def grey_picture(pixels: NDArray[Any]) -> Image.Image:
+def grey_picture(pixels: Pixels) -> Image.Image:
 
     return Image.fromarray(eight_bit(pixels))
 

@@ -5,13 +5,13 @@ Sources differ in framing, contrast, sharpness and noise, and a network would le
 
 from __future__ import annotations
 
-from typing import Any
-
 import cv2
 import numpy as np
 from monai.transforms import RandomizableTransform, Transform
 from numpy.typing import NDArray
 
+from brainbundles.slices.case import SliceCase
+from brainbundles.slices.reading.pictures import Pixels
 from brainbundles.slices.transforms.prepare import BRIGHTEST
 
 Plane = NDArray[np.float32]
@@ -20,9 +20,9 @@ Plane = NDArray[np.float32]
 class TrainingSliced(Transform):
     """Copy what a training step needs out of a `SliceSet`'s picture."""
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        planes = {key: data[key].astype(np.float32) for key in ("image", "mask")}
-        return planes | {key: data[key] for key in ("label", "has_mask", "case")}
+    def __call__(self, data: SliceCase) -> SliceCase:
+        image, mask = data["image"].astype(np.float32), data["mask"].astype(np.float32)
+        return SliceCase(image=image, mask=mask, label=data["label"], has_mask=data["has_mask"], case=data["case"])
 
 
 class RandPosed(RandomizableTransform):
@@ -32,7 +32,7 @@ class RandPosed(RandomizableTransform):
         super().__init__(prob)
         self.degrees, self.zoom = degrees, zoom
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: SliceCase) -> SliceCase:
         if self.R.random() >= self.prob:
             return data
         size = data["image"].shape[-1]
@@ -43,7 +43,8 @@ class RandPosed(RandomizableTransform):
         centre = np.full(2, (size - 1) / 2)
         matrix = np.column_stack([linear, centre - linear @ centre + self.R.uniform(-0.06, 0.06, 2) * size])
         image = cv2.warpAffine(data["image"][0], matrix, (size, size), flags=cv2.INTER_CUBIC).clip(0)
-        return data | {"image": image[None], "mask": cv2.warpAffine(data["mask"][0], matrix, (size, size))[None]}
+        mask = cv2.warpAffine(data["mask"][0], matrix, (size, size))
+        return data | {"image": np.asarray(image[None], np.float32), "mask": np.asarray(mask[None], np.float32)}
 
 
 class RandSlicePatchd(RandomizableTransform):
@@ -53,7 +54,7 @@ class RandSlicePatchd(RandomizableTransform):
         super().__init__(prob)
         self.size = size
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: SliceCase) -> SliceCase:
         image, mask = np.asarray(data["image"]), np.asarray(data["mask"])
         tumour = np.argwhere(mask[0] > 0.5)
         on_tumour = len(tumour) and self.R.random() < self.prob
@@ -69,19 +70,19 @@ class SliceAugmentation(RandomizableTransform):
     def __init__(self, prob: float = 0.5) -> None:
         super().__init__(prob)
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: SliceCase) -> SliceCase:
         if self.R.random() >= self.prob:
             return data
         return data | {"image": self.apply(data["image"][0]).clip(0, BRIGHTEST).astype(np.float32)[None]}
 
-    def apply(self, image: Plane) -> NDArray[Any]:
+    def apply(self, image: Plane) -> Pixels:
         raise NotImplementedError
 
 
 class RandWindowd(SliceAugmentation):
     """Choose another gamma, gain and black level, and sometimes burn out the brightest tissue."""
 
-    def apply(self, image: Plane) -> NDArray[Any]:
+    def apply(self, image: Plane) -> Pixels:
         gamma, gain = np.exp(self.R.uniform([-0.4, -0.2], [0.4, 0.2])).tolist()
         black = self.R.uniform(-0.03, 0.1) * (self.R.random() < 0.5)
         white = self.R.uniform(0.65, 1.0) if self.R.random() < 0.25 else BRIGHTEST
@@ -91,7 +92,7 @@ class RandWindowd(SliceAugmentation):
 class RandShadingd(SliceAugmentation):
     """Shade the slice smoothly, as a coil does."""
 
-    def apply(self, image: Plane) -> NDArray[Any]:
+    def apply(self, image: Plane) -> Pixels:
         field = np.exp(self.R.normal(0, 0.15, (3, 3))).astype(np.float32)
         return image * cv2.resize(field, image.shape[::-1], interpolation=cv2.INTER_CUBIC)
 
@@ -99,7 +100,7 @@ class RandShadingd(SliceAugmentation):
 class RandSharpnessd(SliceAugmentation):
     """Blur or sharpen."""
 
-    def apply(self, image: Plane) -> NDArray[Any]:
+    def apply(self, image: Plane) -> Pixels:
         blurred = cv2.GaussianBlur(image, (0, 0), self.R.uniform(0.4, 1.1))
         return blurred if self.R.random() < 0.55 else image + self.R.uniform(0.3, 1.5) * (image - blurred)
 
@@ -111,6 +112,6 @@ class RandGraind(SliceAugmentation):
         super().__init__(prob)
         self.level = level
 
-    def apply(self, image: Plane) -> NDArray[Any]:
+    def apply(self, image: Plane) -> Pixels:
         noise = np.random.default_rng(self.R.randint(2**31)).standard_normal(image.shape, np.float32)
         return np.abs(image + self.R.uniform(0, self.level) * noise)

@@ -13,9 +13,10 @@ from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json, replacing, write_json
 from brainbundles.core.progress import progress_bar
 from brainbundles.core.threads import on_all_cores
-from brainbundles.engines.loading import CaseDataset, Item
+from brainbundles.engines.loading import CaseDataset
 from brainbundles.engines.training.cache import Cache, save_array
 from brainbundles.slices.audit.groups import Identity, as_read
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.reading.layouts import Slice
 
 logger = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ class SliceCache(Cache):
         save_array(entry / "signatures.npy", np.array(prints))
         write_json(entry / "slices.json", {"shape": shape, "rows": rows, "errors": errors})
 
-    def prepared(self, slices: Sequence[Slice]) -> list[Item]:
+    def prepared(self, slices: Sequence[Slice]) -> list[SliceCase]:
         """Return the slices that can be read, with their `identity`, and `image` and `mask` mapped from the disk."""
         entry = self.entry([(each.source, each.label, each.patient, stamps(each.files)) for each in slices])
         if not all((entry / name).exists() for name in ("pixels", "signatures.npy", "slices.json")):

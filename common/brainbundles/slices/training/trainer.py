@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from brainbundles.engines import hardware
-from brainbundles.engines.loading import Item
+from brainbundles.engines.training.sampling import Batch
 from brainbundles.engines.training.trainer import PatchTrainer
 from brainbundles.networks.classifier import SliceNetwork
 
@@ -25,7 +25,7 @@ class SliceTrainer(PatchTrainer):
         super().__init__(**settings)
         self.locating_loss, self.mixup = locating_loss, mixup
 
-    def _forward(self, images: torch.Tensor, batch: Item) -> tuple[torch.Tensor, torch.Tensor | float]:
+    def _forward(self, images: torch.Tensor, batch: Batch) -> tuple[torch.Tensor, torch.Tensor | float]:
         share = 0.5 - abs(float(torch.distributions.Beta(self.mixup, self.mixup).sample()) - 0.5) if self.mixup else 0
         images = images.lerp(images.roll(1, 0), share) if share else images
         known, network = batch["has_mask"], self.network

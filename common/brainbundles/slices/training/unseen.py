@@ -8,9 +8,9 @@ from pathlib import Path
 from brainbundles.core.catalog import FINGERPRINTS
 from brainbundles.core.errors import BundleError
 from brainbundles.core.splits import chosen_split, excluded_roles
-from brainbundles.engines.loading import Item
 from brainbundles.slices.audit.copies import SeenPictures
 from brainbundles.slices.audit.groups import Identity, signatures
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.training.slice_set import labelled_slices
 
 
@@ -20,7 +20,7 @@ def list_labelled(
     split: str | None,
     omit: Sequence[str] = (),
     masks: bool = False,
-) -> list[Item]:
+) -> list[SliceCase]:
     """Return the data list for evaluation. A slice whose patient or group the split file trains on is `left_out`."""
     if dataset_dir is None:
         raise BundleError("no slices given. Pass --dataset_dir with class folders, or a table of files and labels.")
@@ -28,12 +28,12 @@ def list_labelled(
     divided = any(each.split for each in slices)
     trained = [each for each in slices if split_file and each.split == "train"]
     patients, groups = {each.patient for each in trained} - {""}, {each.group for each in trained} - {""}
-    items = [
-        {"slice": each, "with_truth": True, "with_mask": masks}
-        | ({"left_out": "train"} if each.patient in patients or each.group in groups else {})
-        for each in slices
-        if split in (None, each.split) or not divided
-    ]
+    items = []
+    for each in slices:
+        if split in (None, each.split) or not divided:
+            items.append(item := SliceCase(slice=each, with_truth=True, with_mask=masks))
+            if each.patient in patients or each.group in groups:
+                item["left_out"] = "train"
     if not items:
         raise BundleError(
             f"{split_file or dataset_dir}: no slice is in the {split} split. Check --split and --split_file."

@@ -20,7 +20,7 @@ class ClassFit(SeveralScores):
     """Accuracy, the calibrated log-likelihood, which is steadier on few patients, and the Dice of any maps."""
 
     def reset(self) -> None:
-        self.answers: list[tuple[NDArray[Any], NDArray[np.bool_]]] = []
+        self.answers: list[tuple[NDArray[np.floating], NDArray[np.bool_]]] = []
         self.overlaps: list[float] = []
 
     def iteration_completed(self, engine: Engine) -> None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import cv2
 import numpy as np
 from monai.transforms import Transform
 from scipy import ndimage, special
 
 from brainbundles.core.errors import BundleError
+from brainbundles.slices.case import SliceCase, best_class
 from brainbundles.slices.classes import HEALTHY
 from brainbundles.slices.reading.framing import eight_bit
 
@@ -20,7 +19,7 @@ FIELD_MM = 250
 class MapToRegiond(Transform):
     """Scale `map` up to `region`. Its peak becomes 1, so that a slice that is called a tumour has one marked."""
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: SliceCase) -> SliceCase:
         if "map" not in data:
             raise BundleError("this network gives no map of the tumour. Train with --locate true, or change --masking.")
         chances = special.expit(cv2.resize(data["map"][0], data["image"].shape[:0:-1]))
@@ -33,7 +32,7 @@ class MorphologyRegiond(Transform):
     def __init__(self, dilation_mm: float = 3, erosion_mm: float = 2) -> None:
         self.radii = dilation_mm, erosion_mm
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: SliceCase) -> SliceCase:
         grey = eight_bit(np.asarray(data["image"][0]))
         sides = (2 * round(mm * len(grey) / FIELD_MM) + 1 for mm in self.radii)
         wide, narrow = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in sides)
@@ -47,7 +46,7 @@ class LargestRegiond(Transform):
     def __init__(self, min_pixels: int = 0) -> None:
         self.min_pixels = min_pixels
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: SliceCase) -> SliceCase:
         parts, count = ndimage.label(data["region"] > 0.5, np.ones((3, 3)))
         sizes = np.bincount(parts.ravel())[1:]
         largest = sizes.argmax() + 1 if count and sizes.max() >= self.min_pixels else 0
@@ -57,7 +56,6 @@ class LargestRegiond(Transform):
 class PasteMaskd(Transform):
     """Put `region` back on the slice, as `pred_mask`. A slice that is called healthy gets an empty one."""
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        chances = data["probabilities"]
+    def __call__(self, data: SliceCase) -> SliceCase:
         mask = data["frame"].paste(data["region"], data["shape"]) > 0.5
-        return data | {"pred_mask": mask & (max(chances, key=chances.get) != HEALTHY)}
+        return data | {"pred_mask": mask & (best_class(data) != HEALTHY)}

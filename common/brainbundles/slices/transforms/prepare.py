@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import cv2
 import numpy as np
@@ -11,6 +10,7 @@ from monai.transforms import Transform
 
 from brainbundles.core.errors import BundleError, unknown
 from brainbundles.slices.audit.groups import Identity
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.reading.framing import Frame, eight_bit
 
 FRAMES = {"head": Frame.around_head, "whole": Frame.whole, "contour": Frame.around_contour}
@@ -21,7 +21,7 @@ BRIGHTEST = 2.0
 class LoadSliced(Transform):
     """Read `slice` into `picture`, unless that is given. With `with_truth`, demand a label and add `identity`."""
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: SliceCase) -> SliceCase:
         entry = data["slice"]
         picture = data.get("picture") or entry.read(with_mask=data.get("with_mask", False))
         if not data.get("with_truth"):
@@ -37,7 +37,7 @@ class EqualizeSliced(Transform):
     def __init__(self, clip: float = 2.0, tiles: int = 8) -> None:
         self.clip, self.tiles = clip, tiles
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: SliceCase) -> SliceCase:
         grey = cv2.GaussianBlur(eight_bit(data["picture"].pixels), (3, 3), 0)
         pixels = cv2.createCLAHE(self.clip, (self.tiles, self.tiles)).apply(grey)
         return data | {"picture": replace(data["picture"], pixels=pixels)}
@@ -57,7 +57,7 @@ class FrameSliced(Transform):
             raise unknown("frame", frame, FRAMES)
         self.size, self.frame = size, FRAMES[frame]
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: SliceCase) -> SliceCase:
         picture = data["picture"]
         frame = self.frame(picture.pixels)
         image = frame.view(picture.pixels, self.size).clip(0, BRIGHTEST)[None]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import torch
 from monai.transforms import Transform
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.reading.framing import Frame
 
 Plane = NDArray[np.float32]
@@ -24,7 +23,7 @@ class TextureTransform(Transform):
     def __init__(self, source: int = 0, keep: bool = True) -> None:
         self.source, self.keep = source, keep
 
-    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, data: SliceCase) -> SliceCase:
         image = np.asarray(data["image"], np.float32)
         planes = self.planes(image[self.source])
         return data | {"image": np.concatenate([image, planes]) if self.keep else planes}
@@ -39,8 +38,10 @@ class GaborMaxd(TextureTransform):
     The kernels are nearly all mixtures of a few, so only those few are convolved.
     """
 
-    def __init__(self, frequency: float = 1 / 6, sigma: float = 1.5, orientations: int = 180, **channels: Any) -> None:
-        super().__init__(**channels)
+    def __init__(
+        self, frequency: float = 1 / 6, sigma: float = 1.5, orientations: int = 180, source: int = 0, keep: bool = True
+    ) -> None:
+        super().__init__(source, keep)
         self.radius = int(np.ceil(4 * sigma))
         y, x = np.mgrid[-self.radius : self.radius + 1, -self.radius : self.radius + 1]
         angles = np.linspace(-np.pi / 2, np.pi / 2, orientations, endpoint=False)[:, None, None]
@@ -81,8 +82,8 @@ def glcm_features(grey: NDArray[np.int16], levels: int) -> dict[str, float]:
 class GLCMd(TextureTransform):
     """The seven GLCM features as constant planes, compressed to sizes that a network can take."""
 
-    def __init__(self, levels: int = 16, **channels: Any) -> None:
-        super().__init__(**channels)
+    def __init__(self, levels: int = 16, source: int = 0, keep: bool = True) -> None:
+        super().__init__(source, keep)
         self.levels = levels
 
     def planes(self, plane: Plane) -> Plane:
@@ -93,8 +94,8 @@ class GLCMd(TextureTransform):
 class LTPd(TextureTransform):
     """Equation 9: the upper and the lower local ternary pattern, each over 255. `kappa` is in levels out of 256."""
 
-    def __init__(self, kappa: int = 5, **channels: Any) -> None:
-        super().__init__(**channels)
+    def __init__(self, kappa: int = 5, source: int = 0, keep: bool = True) -> None:
+        super().__init__(source, keep)
         self.kappa = kappa
 
     def planes(self, plane: Plane) -> Plane:

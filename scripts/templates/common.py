@@ -36,8 +36,8 @@ def ours(path: str, **arguments: Any) -> Config:
     return {"_target_": f"brainbundles.{path}", **arguments}
 
 
-def compose(*transforms: Config) -> Config:
-    return {"_target_": "Compose", "transforms": list(transforms)}
+def compose(*transforms: Config | str, **arguments: str) -> Config:
+    return {"_target_": "Compose", **arguments, "transforms": list(transforms)}
 
 
 def refs(*names: str) -> Config:
@@ -58,10 +58,17 @@ SHARDS = {"shard": 0, "shards": 1}
 WORKERS = "$0 if str(@device) == 'cpu' else 8"
 OPTIMISER = {
     "optimizer": ours(
-        "engines.training.muon.Muon", params="$@network.parameters()", lr="@learning_rate", weight_decay=0.05
+        "engines.training.muon.Muon",
+        _desc_="Updates the weights. Any PyTorch optimiser fits here.",
+        params="$@network.parameters()",
+        lr="@learning_rate",
+        weight_decay=0.05,
     ),
     "lr_scheduler": ours(
-        "engines.training.trainer.trapezoid_schedule", steps="@steps_per_epoch", **refs("optimizer", "epochs")
+        "engines.training.trainer.trapezoid_schedule",
+        _desc_="Raises, holds and lowers the learning rate, step by step.",
+        steps="@steps_per_epoch",
+        **refs("optimizer", "epochs"),
     ),
 }
 RUN_TRAINING = {
@@ -89,7 +96,7 @@ def start(name: str, runtime: str) -> Config:
         "bundle_root": ".",
         "dataset_dir": None,
         "output_dir": None,
-        "device": ours("engines.hardware.pick_device"),
+        "device": ours("engines.hardware.pick_device", _desc_="A GPU if there is one, and else the CPU."),
         "precision": "auto",
         "runtime": runtime,
         "seed": 0,
@@ -99,10 +106,17 @@ def start(name: str, runtime: str) -> Config:
 def prediction(evaluator: str, report: str, **report_arguments: Any) -> Config:
     """The ids that run a `network` over a `dataloader`."""
     return {
-        "report": ours(report, bundle="@bundle_root", **refs("dataset_dir", "output_dir", "seed"), **report_arguments),
+        "report": ours(
+            report,
+            _desc_="Writes the results into output_dir.",
+            bundle="@bundle_root",
+            **refs("dataset_dir", "output_dir", "seed"),
+            **report_arguments,
+        ),
         "handlers": ["@report"],
         "evaluator": ours(
             evaluator,
+            _desc_="Runs the network and postprocessing on each case.",
             val_data_loader="@dataloader",
             val_handlers="@handlers",
             **refs("device", "network", "inferer", "postprocessing"),
@@ -116,12 +130,16 @@ def training_steps(log: str, trainer: str, *settings: str) -> Config:
     """The ids below `train` that follow its `dataset`."""
     return {
         "dataloader": ours(
-            "engines.training.sampling.PatchLoader", dataset="@train#dataset", **refs("batch_size", "workers")
+            "engines.training.sampling.PatchLoader",
+            _desc_="Batches the samples, in worker processes if there are any.",
+            dataset="@train#dataset",
+            **refs("batch_size", "workers"),
         ),
         "inferer": {"_target_": "SimpleInferer"},
         "handlers": ["@checkpoints", ours(log, **refs("checkpoints"))],
         "trainer": ours(
             trainer,
+            _desc_="Runs the training steps, in mixed precision.",
             max_epochs="@epochs",
             epoch_length="@steps_per_epoch",
             train_data_loader="@train#dataloader",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,23 +30,32 @@ class Recipe:
     data_source: str = "Figshare, Kaggle, SARTAJ and Br35H, and slices cut from BraTS"
 
 
-def framing(before: Config | None = None, after: Config | None = None) -> Config:
-    load, frame = (
+def framing(before: Sequence[Config] = (), after: Sequence[Config] = ()) -> Config:
+    return compose(
         ours("slices.transforms.prepare.LoadSliced"),
+        *before,
         ours("slices.transforms.prepare.FrameSliced", **refs("size", "frame")),
+        *after,
+        _desc_="Reads a slice, and cuts a square view out of it.",
     )
-    return compose(*filter(None, (load, before, frame, after)))
 
 
 def texture(keep: bool) -> Config:
     """The Gabor maximum, after the slice itself if that is kept, and then its LTP maps and GLCM features."""
-    gabor = ours("slices.transforms.texture.GaborMaxd", keep=keep)
-    return compose(gabor, *(ours(f"slices.transforms.texture.{name}", source=int(keep)) for name in ("LTPd", "GLCMd")))
+    gabor_channel = 1 if keep else 0
+    return compose(
+        ours("slices.transforms.texture.GaborMaxd", keep=keep),
+        ours("slices.transforms.texture.LTPd", source=gabor_channel),
+        ours("slices.transforms.texture.GLCMd", source=gabor_channel),
+        _desc_="Adds texture channels to the framed slice, after any augmentation.",
+    )
 
 
 def largest_region(min_pixels: int = 0) -> Config:
     largest = ours("slices.transforms.masks.LargestRegiond", min_pixels=min_pixels)
-    return compose(ours("slices.transforms.masks.MapToRegiond"), largest)
+    return compose(
+        ours("slices.transforms.masks.MapToRegiond"), largest, _desc_="Marks the largest part of the tumour's map."
+    )
 
 
 def monai(name: str, **arguments: Any) -> Config:
@@ -63,7 +73,7 @@ KNN = {"knn": ours("slices.heads.classifiers.NearestNeighbours")}
 BTCNN_PAPER = paper(
     size=200,
     frame="contour",
-    framing=framing(before=ours("slices.transforms.prepare.EqualizeSliced")),
+    framing=framing(before=[ours("slices.transforms.prepare.EqualizeSliced")]),
     batch_size=24,
     epochs=20,
     steps_per_epoch=234,
@@ -277,7 +287,7 @@ RECIPES = {
         overlays={
             "paper": paper(
                 size=256,
-                framing=framing(after={"_target_": "NormalizeIntensityd", "keys": ["image"]}),
+                framing=framing(after=[{"_target_": "NormalizeIntensityd", "keys": ["image"]}]),
                 masking=largest_region(300),
                 head="xgboost",
                 widths=[32, 32, 64, 64],

@@ -21,16 +21,22 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
         "mirror": True,
         "in_channels": 1,
         "framing": framing(),
-        "features": compose(),
-        "masking": compose(),
+        "features": compose(_desc_="Adds channels to the framed slice, after any augmentation."),
+        "masking": compose(_desc_="Marks the tumour, from the map that the network gives."),
         "heads": {},
         "head": "softmax",
         **recipe.pipeline,
         **recipe.shape,
-        "network_def": ours(recipe.network, out_channels="$len(@classes)", **refs("in_channels", *recipe.shape)),
-        "preprocessing": {"_target_": "Compose", "transforms": ["@framing", "@features"]},
+        "network_def": ours(
+            recipe.network,
+            _desc_="The untrained network. Any MONAI classifier fits here.",
+            out_channels="$len(@classes)",
+            **refs("in_channels", *recipe.shape),
+        ),
+        "preprocessing": compose("@framing", "@features", _desc_="From a slice's file to the network's input."),
         "inferer": ours(
             "slices.inferer.ClassInferer",
+            _desc_="Runs the network in its fastest form, and keeps its features.",
             locate=recipe.masks,
             **recipe.inferer,
             **refs("mirror", "runtime", "precision"),
@@ -43,9 +49,21 @@ def prediction(recipe: Recipe, slices: Config, report: str, **report_arguments: 
     classify = ours("slices.heads.head.Classifyd", bundle="@bundle_root", **refs("classes", "heads", "head"))
     paste = [ours("slices.transforms.masks.PasteMaskd")] if recipe.masks else []
     return {
-        "dataset": ours("engines.loading.CaseDataset", data=slices, transform="@preprocessing"),
-        "network": ours("slices.weights.load_classifier", network="@network_def", bundle="@bundle_root"),
-        "postprocessing": {"_target_": "Compose", "transforms": ["@masking", classify, *paste]},
+        "dataset": ours(
+            "engines.loading.CaseDataset",
+            _desc_="The slices, each of which may fail by itself.",
+            data=slices,
+            transform="@preprocessing",
+        ),
+        "network": ours(
+            "slices.weights.load_classifier",
+            _desc_="network_def with the bundle's weights.",
+            network="@network_def",
+            bundle="@bundle_root",
+        ),
+        "postprocessing": compose(
+            "@masking", classify, *paste, _desc_="From logits to calibrated probabilities and any mask."
+        ),
         "batch_size": 32,
         "workers": 2,
         "dataloader": ours("slices.batches.BatchLoader", **refs("dataset", "batch_size", "workers")),
@@ -87,7 +105,6 @@ def evaluate(recipe: Recipe) -> Config:
 
 def train(recipe: Recipe) -> Config:
     choices = {"reference": None, "grouping": True, "binary": False, **SPLITTING}
-    augmentations = ("Posed", "Windowd", "Shadingd", "Sharpnessd", "Graind")
     return {
         **shared("train.json", recipe, runtime="torch"),
         "init": None,
@@ -103,25 +120,43 @@ def train(recipe: Recipe) -> Config:
         "run_folder": "$startup.open_run()",
         "slices": ours(
             "slices.training.slice_set.SliceSet",
+            _desc_="Reads, groups and splits the data before the first step.",
             _requires_="@network_def",
             run="@run_folder",
             parent="@init",
             **refs("dataset_dir", "framing", "omit", "seed", *choices),
         ),
         "network": ours(
-            "slices.weights.starting_classifier", network="@network_def", classes="$@slices.classes", **refs("init")
+            "slices.weights.starting_classifier",
+            _desc_="network_def with an output for each class, and any weights from init.",
+            network="@network_def",
+            classes="$@slices.classes",
+            **refs("init"),
         ),
-        "loss": ours("slices.training.loss.PartialLabelLoss", smoothing=0.05),
+        "loss": ours(
+            "slices.training.loss.PartialLabelLoss",
+            _desc_="Cross-entropy, for labels that may fit several classes.",
+            smoothing=0.05,
+        ),
         "locating_loss": ours("slices.training.loss.LocatingLoss"),
         **common.OPTIMISER,
-        "augmentation": compose(*(ours(f"slices.training.augment.Rand{name}") for name in augmentations)),
+        "augmentation": compose(
+            ours("slices.training.augment.RandPosed"),
+            ours("slices.training.augment.RandWindowd"),
+            ours("slices.training.augment.RandShadingd"),
+            ours("slices.training.augment.RandSharpnessd"),
+            ours("slices.training.augment.RandGraind"),
+            _desc_="Makes a training slice look as it would from another source.",
+        ),
         **recipe.training,
         "head_fitter": ours(
             "slices.heads.head.HeadFitter",
+            _desc_="Fits the heads, their calibration and the limit of familiarity.",
             **refs("slices", "network", "inferer", "framing", "features", "masking", "heads", "head"),
         ),
         "checkpoints": ours(
             "engines.training.checkpoints.Checkpoints",
+            _desc_="Validates, and saves the checkpoint and the best bundle.",
             run="@run_folder",
             seen="$@slices.seen",
             validator="@validate#evaluator",
@@ -156,6 +191,7 @@ def train(recipe: Recipe) -> Config:
         },
         "test_scores": ours(
             "engines.runs.score_test_split",
+            _desc_="The new bundle's scores on the test split.",
             run="@run_folder",
             exams="@slices",
             **refs("device", "precision", "grouping"),

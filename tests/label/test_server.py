@@ -20,7 +20,9 @@ from monailabel.client.client import MONAILabelClient, MONAILabelClientException
 
 import brainbundles
 from brainbundles.exams.phantoms import make_phantom
+from brainbundles.exams.task import SEQUENCES
 from tests.dicom import save_study
+from tests.label.plugin import Slicer
 from tests.support import AXIS_ORDERS, run, save, save_exam, table, voxels
 
 AS_SLICER = {"result_extension": ".nrrd", "result_dtype": "uint8", "sequence": "from the volume's name"}
@@ -47,13 +49,15 @@ def serving(studies, *words):
 
 @pytest.fixture(scope="module")
 def studies(tmp_path_factory):
-    """Exams that are not in RAS order. One is faint, one is DICOM, and one is broken."""
+    """Exams that are not in RAS order. One is faint, one is sheared, one is DICOM, and one is broken."""
     folder = tmp_path_factory.mktemp("label") / "studies"
     for seed, name in enumerate(("a", "site 2/b", "faint", "dicom")):
         images, labels, grid = make_phantom(20 + seed, spacing=4)
         if name == "faint":
             images = np.where(labels > 0, (images + 2 * images[:, ::-1]) // 3, images).astype(np.int16)
-        volumes = [nib.Nifti1Image(image, grid.affine).as_reoriented(AXIS_ORDERS[29]) for image in images]
+        tilt = np.eye(4)
+        tilt[1, 2] = 0.2 if name == "site 2/b" else 0
+        volumes = [nib.Nifti1Image(image, grid.affine @ tilt).as_reoriented(AXIS_ORDERS[29]) for image in images]
         write = save_study if name == "dicom" else save_exam
         write(folder / name, [np.asarray(volume.dataobj) for volume in volumes], volumes[0].affine)
     (folder / "broken").mkdir()
@@ -81,6 +85,13 @@ def refusal(call, *arguments, **options):
 
 def segments(*names):
     return {"label_info": [{"name": name, "idx": number} for number, name in enumerate(names, start=1)]}
+
+
+def test_an_earlier_download_of_the_same_name_is_not_opened(server, tmp_path):
+    (tmp_path / "a.nii.gz").write_bytes(b"another server's case")
+    slicer = Slicer(server.url, tmp_path, "first user")
+    slicer.next_sample("in_order")
+    assert slicer.sample["id"] == "a" and slicer.run()["wt_ml"] > 0
 
 
 def test_the_whole_loop(server, studies, trained, tmp_path):
@@ -113,6 +124,8 @@ def test_the_whole_loop(server, studies, trained, tmp_path):
             np.array_equal(voxels(server.client().download_label(case, tag)), expected) for tag in ("1", "final")
         )
     assert set(server.client().datastore()["objects"]["a"]["labels"]) == {"1", "2", "final"}
+    sheared = nib.load(server.client().download_label("site 2/b", "final")).affine
+    np.testing.assert_allclose(sheared, nib.load(studies / "site 2/b/b-t1c.nii.gz").affine, atol=1e-4)
     assert server.client().next_sample(strategy, {}) == {} and server.client().info()["datastore"]["completed"] == 4
 
     server.client().train_start(model, info["trainers"][model]["config"] | {"max_epochs": 2, "steps_per_epoch": 5})
@@ -147,6 +160,41 @@ def test_one_volume_is_segmented_as_far_as_its_sequence_allows(server, studies):
     client().save_label("AX FLAIR", f"out/{row['mask']}", params=segments("whole tumour"))
     assert np.array_equal(voxels(client().download_label("AX FLAIR", "final")), voxels(f"out/{row['mask']}"))
     assert "already a case" in refusal(client().upload_image, flair, "a")
+
+
+@pytest.mark.parametrize(("name", "renamed"), [("3: AX T1 W/ GAD", None), ("AX T2", "other T2"), ("a", "a FLAIR")])
+def test_two_patients_volumes_of_one_name_each_get_their_own(server, trained, tmp_path, name, renamed):
+    slicer, cases, tumours = Slicer(server.url, tmp_path), [], []
+    for seed in (0, 1):
+        images, labels, grid = make_phantom(seed, spacing=4)
+        sequence = {"3: AX T1 W/ GAD": "t1c", "AX T2": "t2", "a": "flair"}[name]
+        slicer.load(save(tmp_path / "scan.nii", images[SEQUENCES.index(sequence)], grid.affine), name)
+        if renamed and (seed or name == "a"):
+            slicer.name = renamed
+        slicer.model = "run"
+        answer = slicer.run()
+        (row,) = brainbundles.predict(
+            shutil.copy("scan.nii", f"{sequence}.nii"), trained.bundle, f"out{seed}", allow_missing=True
+        )
+        case, label = slicer.submit()
+        assert answer["sequences"] == [sequence] and np.array_equal(label > 0, voxels(f"out{seed}/{row['mask']}") > 0)
+        slicer.segments = {"background": None, "oedema": labels.T > 0}
+        assert slicer.submit()[0] == case
+        cases.append(case)
+        tumours.append(labels > 0)
+    assert len({*cases, "a"}) == 3
+    for case, tumour in zip(cases, tumours, strict=True):
+        assert np.array_equal(voxels(server.client().download_label(case, "final")), 2 * tumour)
+
+
+def test_a_doubt_shows_as_a_segment_and_a_nameless_volume_needs_only_the_option(server, tmp_path):
+    slicer = Slicer(server.url, tmp_path, "another user")
+    slicer.load(save(tmp_path / "small.nii", make_phantom(0, spacing=4)[0][3], np.diag([2, 2, 2, 1])), "Volume")
+    assert "set the model's 'sequence'" in refusal(slicer.run)
+    assert slicer.run(sequence="flair")["status"] == "unfamiliar"
+    (doubt,) = (name for name in slicer.segments if name.startswith("UNFAMILIAR: "))
+    assert "spacing" in doubt and not slicer.segments[doubt].any()
+    assert slicer.submit()[0] == "Volume" and slicer.run()["sequences"] == ["flair"]
 
 
 def test_a_classifier_answers_with_its_scores(server, slice_phantoms):

@@ -14,7 +14,7 @@ from brainbundles.core.catalog import METADATA, find_bundle, find_overlay
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import new_folder, read_json, writing
 from brainbundles.core.outputs import ledger
-from brainbundles.core.outputs.results_folder import read_record
+from brainbundles.core.outputs.results_folder import is_run, read_record
 from brainbundles.core.settings import SCAN_FLAGS, checked_value
 from brainbundles.engines.workflows import run_workflow
 
@@ -76,15 +76,10 @@ def train(
         return Training(run.path, run.bundle, checkpoints.history, test, checkpoints.before)
 
 
-def _is_run(folder: Path) -> bool:
-    config = read_json(folder / "config.json") if (folder / "config.json").is_file() else None
-    return isinstance(config, dict) and config.keys() >= {"_meta_", "resume", "bundle_root"}
-
-
 def train_or_resume(
     bundle: PathLike, dataset_dir: PathLike | Sequence[PathLike], run: Path, **overrides: Any
 ) -> Training:
-    overrides["resume" if _is_run(run) else "output_dir"] = run
+    overrides["resume" if is_run(run) else "output_dir"] = run
     return train(bundle, dataset_dir, **overrides)
 
 
@@ -111,7 +106,7 @@ def cross_validate(
     if read_record(folder):
         raise BundleError(f"{folder}: holds results for another command. Choose a new --output_dir.")
     with writing(folder):
-        if _is_run(folder / "fold_0") and not ledger.is_guarded(folder / "fold_0", "config.json"):
+        if is_run(folder / "fold_0") and not ledger.is_guarded(folder / "fold_0", "config.json"):
             ledger.take_over(folder, POOLED)
         ledger.check_free(folder / name for name in POOLED)
     cases = []

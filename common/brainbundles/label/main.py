@@ -18,10 +18,12 @@ from brainbundles.core.errors import BundleError, unknown
 from brainbundles.core.files import read_json
 from brainbundles.core.inputs.tree import is_picture
 from brainbundles.core.progress import NOTICE, show_messages
-from brainbundles.exams.task import SEQUENCES
+from brainbundles.exams.bundle_task import bundle_task
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.task import Task
 from brainbundles.label.models import Classifier, Segmenter
 from brainbundles.label.ranking import InOrder, MostUncertain
-from brainbundles.label.segments import SEGMENTS
+from brainbundles.label.segments import all_segments
 from brainbundles.label.store import Store
 from brainbundles.label.tuning import Tuner
 from brainbundles.label.uploads import PrivateSessions, uploaded, uploaded_exam
@@ -33,17 +35,23 @@ class BrainApp(MONAILabelApp):
 
     def __init__(self, app_dir: str, studies: str, conf: dict[str, Any]) -> None:
         show_messages()
-        self.workspace, self.settings = (
-            Workspace(Path(studies), Path(conf["output_dir"]), conf["choices"]),
-            conf["settings"],
-        )
         name = folder_name(bundle := Path(conf["bundle"]))
-        self.bundles, self.first = shipped() | {name: bundle}, "sasnet" if bundle_classes(bundle) else name
+        bundles, self.first = shipped() | {name: bundle}, "sasnet" if bundle_classes(bundle) else name
+        task, self.settings = bundle_task(bundles[self.first]), conf["settings"]
+        # A mask in other labels could not be saved.
+        self.bundles = {name: each for name, each in bundles.items() if bundle_classes(each) or self._fits(each, task)}
+        self.workspace = Workspace(Path(studies), Path(conf["output_dir"]), conf["choices"], task)
+        self.store = Store(self.workspace, conf["view"])
         self.tuner = Tuner(self.bundles[self.first], self.workspace, **self.settings)
-        super().__init__(app_dir, studies, conf, "brainbundles", NOTICE, VERSION, SEGMENTS)
+        super().__init__(app_dir, studies, conf, "brainbundles", NOTICE, VERSION, all_segments(task))
+
+    @staticmethod
+    def _fits(bundle: Path, task: Task) -> bool:
+        other = bundle_task(bundle)
+        return (other.labels, other.reference) == (task.labels, task.reference)
 
     def init_datastore(self) -> Store:
-        return Store(self.workspace, self.conf["view"])
+        return self.store
 
     def init_infers(self) -> dict[str, Any]:
         kinds = {name: Classifier if bundle_classes(folder) else Segmenter for name, folder in self.bundles.items()}
@@ -60,9 +68,9 @@ class BrainApp(MONAILabelApp):
         return PrivateSessions()
 
     def models(self) -> dict[str, Any]:
-        """Put each newly tuned bundle first, since that is the model that Slicer runs unasked."""
+        """Put each newly tuned bundle first, since that is the model that ranks, and that Slicer runs unasked."""
         for run in reversed(self.tuner.finished()):
-            if run.name not in self._infers:
+            if run.name not in self._infers and self._fits(find_bundle(run), self.workspace.task):
                 self._infers: dict[str, Any] = {run.name: Segmenter(find_bundle(run), **self.settings)} | self._infers
         return self._infers
 
@@ -78,18 +86,26 @@ class BrainApp(MONAILabelApp):
     def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
         if request["strategy"] not in self._strategies:
             raise unknown("strategy", request["strategy"], self._strategies)
-        return super().next_sample(request)
+        if sample := super().next_sample(request):
+            self.store.clients.served(request, sample["id"])
+            sample["checksum"] = self.store.checksum(sample["id"])
+        return sample
 
-    def _input(self, model: Any, image: str, sequence: object) -> Any:
-        upload = None if image in self.workspace.exams else uploaded(image)
-        if isinstance(model, Segmenter):
-            if upload and is_picture(upload):
+    def _exam(self, request: dict[str, Any]) -> dict[str, Exam | bool]:
+        """Return a request's exam as `image`, and whether it was `uploaded`, and so has the grid that Slicer has."""
+        name, workspace = str(request["image"]), self.workspace
+        chosen = str(request["sequence"]) if request.get("sequence") in workspace.task.sequences else None
+        if upload := None if name in workspace.exams else uploaded(name):
+            if is_picture(upload):
                 raise BundleError("a 2D picture is no exam. Send a volume, or use the model saetcn.")
-            chosen = str(sequence) if sequence in SEQUENCES else None
-            if upload:
-                return uploaded_exam(upload, chosen)
-            exam = self.workspace.exam(image)
-            return exam if image in self.workspace.own or not chosen else uploaded_exam(exam.sources[0].path, chosen)
+            return {"image": uploaded_exam(upload, workspace.task, chosen), "uploaded": True}
+        case = self.store.case(name, request)
+        if chosen and case in workspace.given:
+            workspace.note(case, chosen)
+        return {"image": workspace.exam(case), "uploaded": case not in workspace.own}
+
+    def _picture(self, model: Classifier, image: str) -> Path:
+        upload = uploaded(image)
         picture = upload or self.workspace.pictures.get(image)
         if picture is None or not is_picture(picture):
             task = read_json(model.bundle / METADATA)["name"]
@@ -100,7 +116,10 @@ class BrainApp(MONAILabelApp):
         """MONAI Label's own would open any path that a request names."""
         if (model := self.models().get(request["model"])) is None:
             raise unknown("model", request["model"], self.models())
-        file, params = model(request | {"image": self._input(model, str(request["image"]), request.get("sequence"))})
+        if isinstance(model, Segmenter):
+            file, params = model(request | self._exam(request))
+        else:
+            file, params = model(request | {"image": self._picture(model, str(request["image"]))})
         return {"label": file, "tag": "original", "file": file, "params": params}
 
     def bundle_path(self, model: str) -> str:

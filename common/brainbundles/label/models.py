@@ -14,13 +14,16 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from brainbundles.core.catalog import METADATA, bundle_classes
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json
-from brainbundles.engines.case import verdict
-from brainbundles.engines.loading import Item
+from brainbundles.engines.case import Case, verdict
 from brainbundles.engines.pipeline import Pipeline
+from brainbundles.exams.bundle_task import bundle_task
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.metrics.lesion_sizes import region_volumes
 from brainbundles.exams.reading.exam import Exam
-from brainbundles.exams.task import SEQUENCES
-from brainbundles.label.segments import COMPARTMENTS, segment_names, write_result
+from brainbundles.exams.reading.masks import write_mask
+from brainbundles.exams.tensors import plain
+from brainbundles.label.clients import from_slicer
+from brainbundles.label.segments import label_segments, segment_names, unsheared, write_nrrd
 from brainbundles.label.store import scratch_file
 from brainbundles.slices.classes import assumption
 from brainbundles.slices.reading.layouts import Slice
@@ -32,7 +35,7 @@ BY_NAME = "from the volume's name"
 TURN = threading.RLock()
 
 
-def _status(item: Item) -> dict[str, Any]:
+def _status(item: Case) -> dict[str, str | None]:
     status = verdict(item.get("doubts", []))
     if status["message"]:
         logger.warning("%s", status["message"])
@@ -56,32 +59,50 @@ class _Model(InferTask):
 
 class Segmenter(_Model):
     def __init__(self, bundle: Path, **settings: Any) -> None:
-        settings = settings | {"allow_missing": True}
-        super().__init__(bundle, settings, InferType.SEGMENTATION, COMPARTMENTS, 3, sequence=[BY_NAME, *SEQUENCES])
+        self.task, settings = bundle_task(bundle), settings | {"allow_missing": True}
+        segments, sequences = label_segments(self.task), [BY_NAME, *self.task.sequences]
+        super().__init__(bundle, settings, InferType.SEGMENTATION, segments, 3, sequence=sequences)
 
-    def segment(self, exam: Exam) -> Item:
+    def segment(self, exam: Exam) -> ExamCase:
         with TURN:
             return self.pipeline([{"exam": exam}])[0]
 
     def uncertainty(self, exam: Exam) -> float:
-        """Return the share of the tumour, as the model expects it, that the model expects to get wrong."""
+        """Return how far below 1 the Dice is expected to be.
+
+        For a bundle that gives no `expected_dice`, it is the share of the tumour that its own chances put in doubt.
+        """
         logits = []
         with TURN:
             evaluator = self.pipeline.evaluator
             keep = IterationEvents.FORWARD_COMPLETED, lambda: logits.append(evaluator.state.output["pred"])
             with evaluator.add_event_handler(*keep):
-                self.segment(exam)
-        chances = logits[0][: None if "t1c" in exam.images else 1, ::2, ::2, ::2].flatten(1).sigmoid()
+                case = self.segment(exam)
+        if (expected := case.get("expected_dice")) is not None:
+            return 1 - expected
+        regions = len(self.task.reportable(exam.images))
+        chances = plain(logits[0])[:regions, ::2, ::2, ::2].flatten(1).sigmoid()
         chances = chances * (chances > 0.05)
         return float(((chances.minimum(1 - chances).sum(1) + 1) / (chances.sum(1) + 1)).mean())
 
     def __call__(self, request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         if (suffix := request.get("result_extension") or ".nii.gz") not in (".nii.gz", ".nrrd"):
             raise BundleError(f"a mask cannot be sent as {suffix!r}. Ask for .nii.gz or .nrrd.")
-        item = self.segment(request["image"])
-        write_result(path := scratch_file(suffix), mask := item["mask"])
-        found = {"label_names": segment_names(mask), "sequences": [s for s in SEQUENCES if s in item["exam"].images]}
-        return str(path), found | _status(item) | region_volumes(item["labels"], mask)
+        case, path = self.segment(request["image"]), scratch_file(suffix)
+        mask, status = case["mask"], _status(case)
+        if suffix == ".nrrd":
+            write_nrrd(path, mask, mask.grid if request["uploaded"] else unsheared(mask.grid))
+        else:
+            write_mask(path, mask)
+        names = segment_names(mask, in_order=suffix == ".nrrd")
+        if status["message"] and from_slicer(request):
+            # The plug-in shows nothing of an answer but its segments, and makes an empty one for a name that is new.
+            reasons = status["message"].replace(f"{case['exam'].source}: ", "")
+            names[f"{str(status['status']).upper()}: {reasons}"] = max(names.values()) + 1
+        found = {"label_names": names, "sequences": [s for s in self.task.sequences if s in case["exam"].images]}
+        return str(path), found | status | region_volumes(mask.labels, mask) | {
+            "expected_dice": case.get("expected_dice")
+        }
 
 
 class Classifier(_Model):

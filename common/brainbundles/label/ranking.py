@@ -11,7 +11,7 @@ from typing import Any
 
 from monailabel.interfaces.tasks.strategy import Strategy
 
-from brainbundles.core.errors import BundleError
+from brainbundles.core.errors import case_error
 from brainbundles.label.models import TURN, Segmenter
 from brainbundles.label.store import Store
 
@@ -36,8 +36,8 @@ class InOrder(Strategy):
             self.served[case] = next(self.turns)
             try:
                 self.store.get_image_uri(case)
-            except BundleError as error:
-                logger.error("%s", error)
+            except Exception as error:
+                logger.error("%s", case_error(error, case))
                 continue
             return {"id": case, "weight": doubts[case]}
         return None
@@ -60,8 +60,8 @@ class MostUncertain(InOrder):
             self.scores[model, case] = None
             try:
                 self.scores[model, case] = model.uncertainty(self.store.workspace.exam(case))
-            except BundleError as error:
-                logger.error("%s", error)
+            except Exception as error:
+                logger.error("%s", case_error(error, case))
             return True
 
     def _ranked(self) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import secrets
 import tempfile
 from pathlib import Path
@@ -10,7 +11,10 @@ from typing import Any, NoReturn
 from monailabel.interfaces.datastore import Datastore
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.outputs import ledger
 from brainbundles.exams.reading.volumes import write_volume
+from brainbundles.label.clients import Clients, Params, client_of, sent_segments
+from brainbundles.label.segments import unsheared
 from brainbundles.label.workspace import Workspace, version_number
 
 FINAL = "final"
@@ -25,7 +29,16 @@ class Store(Datastore):
 
     def __init__(self, workspace: Workspace, view: str | None) -> None:
         self.workspace, self.view = workspace, view
+        self.clients = Clients(ledger.scratch(workspace.folder, "clients.json"))
         self._views: dict[str, Path] = {}
+
+    def case(self, name: str, params: Params) -> str:
+        """Return the case that a request to segment or to save means."""
+        return self.clients.case(params, name, in_studies=name in self.workspace.own)
+
+    def checksum(self, case: str) -> str:
+        """Without one, Slicer would open any file of the same name that it has downloaded before."""
+        return f"SHA256:{hashlib.sha256(Path(self.get_image_uri(case)).read_bytes()).hexdigest()}"
 
     def name(self) -> str:
         return self.workspace.studies.name
@@ -45,7 +58,8 @@ class Store(Datastore):
     def get_image_uri(self, image_id: str) -> str:
         """Slicer opens this path itself where it can, so it gets a copy, over which it may safely save."""
         if image_id not in self._views:
-            write_volume(path := scratch_file(".nii.gz"), *self.workspace.view(image_id, self.view))
+            voxels, grid = self.workspace.view(image_id, self.view)
+            write_volume(path := scratch_file(".nii.gz"), voxels, unsheared(grid))
             self._views[image_id] = path
         return str(self._views[image_id])
 
@@ -53,6 +67,8 @@ class Store(Datastore):
         return {"name": f"{self.workspace.exam(image_id).case.replace('/', '_')}.nii.gz"}
 
     def _labels(self, case: str) -> dict[str, Path]:
+        if case not in self.workspace.exams:  # a name that no file could have
+            case = {name: each for each, name in self.workspace.given.items()}.get(case, case)
         versions = self.workspace.versions(case)
         numbered = {str(version_number(path)): path for path in versions}
         return numbered | dict(zip([FINAL], versions[::-1], strict=False))
@@ -72,11 +88,15 @@ class Store(Datastore):
     def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
         if label_tag != FINAL:
             raise BundleError(f"labels are saved as {FINAL!r}, not {label_tag!r}. Every earlier version is kept.")
-        self.workspace.save(image_id, Path(label_filename), label_info.get("label_info"))
-        return image_id
+        self.workspace.save(case := self.case(image_id, label_info), Path(label_filename), sent_segments(label_info))
+        return case
 
     def add_image(self, image_id: str, image_filename: str, image_info: dict[str, Any]) -> str:
-        return self.workspace.add(image_id, Path(image_filename))
+        if image_id in self.workspace.own and not client_of(image_info):
+            raise BundleError(f"there is already a case {image_id!r}. Give the volume another name.")
+        case = self.workspace.add(image_id, Path(image_filename))
+        self.clients.uploaded(image_info, image_id, case)
+        return case
 
     def datalist(self) -> list[dict[str, Any]]:
         return [{"image": case, "label": self.get_label_uri(case, FINAL)} for case in self.get_labeled_images()]

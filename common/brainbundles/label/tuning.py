@@ -10,9 +10,11 @@ from monailabel.interfaces.tasks.train import TrainTask
 from brainbundles.core.catalog import METADATA, RUN_BUNDLE
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json, write_json
+from brainbundles.core.outputs.results_folder import is_run
 from brainbundles.core.tables import read_table
 from brainbundles.engines.runs import train
-from brainbundles.engines.training.run_folder import CONFIG
+from brainbundles.engines.training.run_folder import CONFIG, HISTORY
+from brainbundles.exams.training.task_choice import UNCHANGED
 from brainbundles.label.workspace import Workspace
 
 OPTIONS = {"max_epochs": 4, "steps_per_epoch": 100}
@@ -50,9 +52,9 @@ class Tuner(TrainTask):
     def stats(self) -> dict[str, Any]:
         """Describe the newest run in the words of Slicer's progress bar."""
         run = next(iter(self.runs()), None)
-        if run is None or not (run / CONFIG).exists():
+        if run is None or not is_run(run):
             return {"epoch": 0, "total_epochs": 1}
-        history = list(read_table(run / "history.csv", ["epoch"]).values()) if (run / "history.csv").exists() else []
+        history = list(read_table(run / HISTORY, ["epoch"]).values()) if (run / HISTORY).exists() else []
         stats = {"model": run.name, "epoch": len(history), "total_epochs": read_json(run / CONFIG)["epochs"]}
         if scores := [float(row["val_dice_mean"]) for row in history if row.get("val_dice_mean")]:
             stats["best_metric"] = max(scores)
@@ -61,7 +63,9 @@ class Tuner(TrainTask):
     def __call__(self, request: dict[str, Any], datastore: Any) -> dict[str, Any]:
         epochs, steps = chosen_options(request)
         run = self.workspace.runs / f"tuned_{max((int(run.name[-3:]) for run in self.runs()), default=0) + 1:03d}"
-        patients = self.workspace.write_dataset(dataset := self.workspace.folder / "dataset")
+        dataset, patients = self.workspace.write_dataset()
+        # The labels so far may lack a region or a sequence, and must not change the task. Version 0.1 knew only one.
+        task = {"task": UNCHANGED} if "task" in read_json(self.bundle / "configs" / "train.json") else {}
         training = train(
             self.bundle,
             dataset,
@@ -73,7 +77,7 @@ class Tuner(TrainTask):
             epochs=epochs,
             steps_per_epoch=steps,
             val_interval=1,
-            **self.settings,
+            **task | self.settings,
         )
         write_json(run / DONE, {"total_time": f"{sum(row['seconds'] for row in training.history):.0f} s"})
         return self.stats()

@@ -13,8 +13,8 @@ from brainbundles.core.errors import BundleError
 from brainbundles.core.inputs.tree import volume_stem
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_exams
-from brainbundles.exams.reading.names import described_sequence
-from brainbundles.label.workspace import lone_scan
+from brainbundles.exams.task import Task
+from brainbundles.label.workspace import lone_scan, named_sequence
 
 # The request's `image`, which for an upload is its name in Slicer. MONAI Label replaces it by a temporary path.
 GIVEN_NAME: ContextVar[str] = ContextVar("GIVEN_NAME", default="")
@@ -26,12 +26,13 @@ def uploaded(image: str) -> Path | None:
     return path if Path(tempfile.gettempdir()).resolve() in path.parents and path.exists() else None
 
 
-def uploaded_exam(path: Path, sequence: str | None) -> Exam:
+def uploaded_exam(path: Path, task: Task, sequence: str | None) -> Exam:
     """Take one volume, or a session's several files, or a zip of DICOM."""
     if stem := volume_stem(path):
         names = [GIVEN_NAME.get(), stem if path.parent != Path(tempfile.gettempdir()).resolve() else ""]
-        return lone_scan(path, next(filter(described_sequence, names), names[0] or "the upload"), sequence)
-    exams = find_exams(path)
+        name = next((name for name in names if named_sequence(name, task)), names[0] or "the upload")
+        return lone_scan(path, name, task, sequence)
+    exams = find_exams(path, sequences=task.sequences)
     if len(exams) > 1:
         raise BundleError(f"the upload holds {len(exams)} exams. Send one at a time.")
     return exams[0]

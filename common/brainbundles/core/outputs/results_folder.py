@@ -31,6 +31,12 @@ def read_record(folder: Path) -> dict[str, object] | None:
         return None
 
 
+def is_run(folder: Path) -> bool:
+    """Whether a folder's `config.json` is that of one of our trainings."""
+    config = read_json(path) if (path := folder / "config.json").is_file() else None
+    return isinstance(config, dict) and config.keys() >= {"_meta_", "resume", "bundle_root"}
+
+
 def folder_lock(folder: Path) -> FileLock:
     """Makes the processes that share an output folder take turns."""
     return FileLock(ledger.scratch(folder, "lock"))

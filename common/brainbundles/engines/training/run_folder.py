@@ -15,6 +15,7 @@ from brainbundles.core.catalog import RUN_BUNDLE
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_json, writing
 from brainbundles.core.outputs import ledger
+from brainbundles.core.outputs.results_folder import is_run
 from brainbundles.core.renames import read_config
 from brainbundles.engines import processes
 
@@ -24,7 +25,7 @@ SCRATCH, LOCK = "prepared", "training.lock"
 
 
 def saved_config(folder: Path) -> dict[str, Any]:
-    if not (folder / CONFIG).is_file():
+    if not is_run(folder):
         raise BundleError(f"{folder}: no training run to resume here. Give the output_dir of one, or start a new run.")
     return read_config(folder / CONFIG)
 

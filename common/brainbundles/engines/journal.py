@@ -32,7 +32,8 @@ _NO_EFFECT = (*PATHS, "workers", "shard", "shards")
 def _entries(journal: Path) -> Iterator[dict[str, Any]]:
     for line in journal.read_bytes().splitlines():
         with contextlib.suppress(ValueError):  # a killed run may leave half a line
-            yield json.loads(line)
+            if isinstance(entry := json.loads(line), dict) and entry.keys() == {"key", "row", "files"}:
+                yield entry
 
 
 def kept_mask(path: Path) -> Doubt:

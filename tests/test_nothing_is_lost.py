@@ -233,6 +233,9 @@ def test_a_slice_fails_alone_in_its_batch(classifier, slices, monkeypatch):
 
 
 def test_a_fault_of_the_settings_is_one_error(trained, exams, monkeypatch):
+    misspelt = {"preprocessing#transforms#1": {"_target_": "Flipd", "keys": "imgae"}}
+    with pytest.raises(BundleError, match=r"a transform asks for a key.*imgae"):
+        brainbundles.predict(exams, trained.bundle, "out", **QUICK | misspelt)
     monkeypatch.setattr(RestoreGridd, "__call__", failing(None, KeyError("pread"), calls=range(9)))
     with pytest.raises(BundleError, match=r"all fail in the network or after it \(KeyError: 'pread'"):
         brainbundles.predict(exams, trained.bundle, "out", **QUICK)

@@ -26,7 +26,8 @@ def test_only_our_unchanged_files_are_overwritten_or_removed(tmp_path):
         with pytest.raises(BundleError, match=cause):
             write_bytes(path, b"three")
     assert ours.read_bytes() == b"three"
-    ledger.remove_tree(tmp_path / "masks")
+    for path in (ours, edited, linked, foreign):
+        ledger.remove(path)
     assert {path.name: path.read_bytes() for path in ours.parent.iterdir()} == {"b": b"two", "c": b"one", "d": b"one"}
 
 

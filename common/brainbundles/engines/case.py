@@ -34,6 +34,8 @@ class Case(TypedDict, total=False):
     """Why the case has failed. Later steps pass it on untouched."""
     doubts: list[Doubt]
     """Every reason not to call the result `ok`."""
+    incomplete: bool
+    """Set by a handler that has left one of the case's files unwritten, so that the next run tries again."""
 
 
 def verdict(doubts: Sequence[Doubt]) -> dict[str, str | None]:

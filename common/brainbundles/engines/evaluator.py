@@ -12,9 +12,10 @@ from ignite.engine import Events
 from monai.engines import SupervisedEvaluator
 from torch import nn
 
-from brainbundles.core.errors import BundleError, case_error, find_bundle_error, root_cause
+from brainbundles.core.errors import BundleError, find_bundle_error, root_cause
+from brainbundles.engines.case import Case
 from brainbundles.engines.hardware import check_device
-from brainbundles.engines.loading import Item, source_of
+from brainbundles.engines.loading import failed, subject_of
 
 # Prepared cases are much alike. If this many fail in one way before any gets through, the settings are at fault.
 SAME_FAILURES = 3
@@ -24,7 +25,7 @@ def not_finite(source: Path) -> BundleError:
     return BundleError(f"{source}: the network's output is not finite. Try --precision float32, or train again.")
 
 
-class CaseEvaluator(SupervisedEvaluator):
+class CaseEvaluator[C: Case](SupervisedEvaluator):
     """The base of the evaluators. An iteration's output is its case, or list of cases, after `postprocessing`.
 
     A case that has an `error`, is `left_out` or is `skipped` passes through untouched, for the handlers to report.
@@ -37,7 +38,7 @@ class CaseEvaluator(SupervisedEvaluator):
         val_data_loader: Any,
         network: nn.Module,
         inferer: Any,
-        postprocessing: Callable[[Item], Item] | None = None,
+        postprocessing: Callable[[C], C] | None = None,
         key_val_metric: dict[str, Any] | None = None,
         val_handlers: Sequence[Any] | None = None,
     ) -> None:
@@ -58,11 +59,11 @@ class CaseEvaluator(SupervisedEvaluator):
         self.logger.setLevel(logging.CRITICAL)  # ignite would repeat every error
         self.add_event_handler(Events.COMPLETED, self._release)
 
-    def predict(self, items: Sequence[Item]) -> list[Item]:
+    def predict(self, items: Sequence[C]) -> list[C]:
         """Predict prepared cases outside a run."""
         raise NotImplementedError
 
-    def _step(self, engine: SupervisedEvaluator, batch: Any) -> Any:
+    def _step(self, engine: Any, batch: Any) -> Any:
         cases = batch if isinstance(batch, list) else [batch]
         try:
             output = self._iteration(engine, batch)
@@ -71,13 +72,13 @@ class CaseEvaluator(SupervisedEvaluator):
                 raise
             if len(cases) > 1:
                 return [done for case in cases for done in self._step(engine, [case])]
-            self._raise_if_settings(error, source_of(cases[0]))
-            failed = cases[0] | {"error": case_error(error, source_of(cases[0]))}
-            return [failed] if isinstance(batch, list) else failed
+            self._raise_if_settings(error, subject_of(cases[0]).source)
+            result = failed(cases[0], error)
+            return [result] if isinstance(batch, list) else result
         self._proven = self._proven or any("error" not in case and "left_out" not in case for case in cases)
         return output
 
-    def _raise_if_settings(self, error: Exception, source: object) -> None:
+    def _raise_if_settings(self, error: Exception, source: Path) -> None:
         """End the run if no case has got through, and the cause is not this case's own."""
         if self._proven:
             return

@@ -16,10 +16,10 @@ from brainbundles.core.outputs.changed_settings import changed_settings
 from brainbundles.core.outputs.results_folder import claim_folder
 from brainbundles.core.progress import progress_bar
 from brainbundles.core.settings import Settings
-from brainbundles.engines.case import verdict
+from brainbundles.engines.case import Case, verdict
 from brainbundles.engines.evaluator import CaseEvaluator
 from brainbundles.engines.hardware import pick_precision, release_freed_memory
-from brainbundles.engines.loading import Item
+from brainbundles.engines.loading import subject_of
 from brainbundles.engines.runtimes.inferer import FastInferer
 
 logger = logging.getLogger(__name__)
@@ -32,12 +32,12 @@ def failure(error: BundleError) -> Row:
     return {"status": "failed", "message": " ".join(error.args)}
 
 
-class CaseHandler:
+class CaseHandler[C: Case]:
     """Calls `describe` for each case on a background thread, so that it overlaps with the network, then `finish`."""
 
     command: ClassVar[str]
     title: ClassVar[str]
-    unit: ClassVar[str] = "exam"  # also the key of the case in an item
+    unit: ClassVar[str] = "exam"
     outputs: ClassVar[tuple[str, ...]]
 
     def __init__(
@@ -48,7 +48,7 @@ class CaseHandler:
         self.bundle, self.dataset_dir, self.folder, self.seed = Path(bundle), Path(dataset_dir), Path(output_dir), seed
         self.rows: list[Row] = []
 
-    def describe(self, item: Item) -> Row:
+    def describe(self, item: C) -> Row:
         raise NotImplementedError
 
     def finish(self) -> None:
@@ -57,13 +57,13 @@ class CaseHandler:
     def raise_failures(self) -> None:
         raise_failures(self.rows)
 
-    def attach(self, engine: CaseEvaluator) -> None:
+    def attach(self, engine: CaseEvaluator[C]) -> None:
         engine.isolating = True
         engine.add_event_handler(Events.STARTED, self._start)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._submit)
         engine.add_event_handler(Events.COMPLETED, self._complete)
 
-    def _start(self, engine: CaseEvaluator) -> None:
+    def _start(self, engine: CaseEvaluator[C]) -> None:
         identity = {
             "command": self.command,
             "bundle_weights_sha256": weights_digest(self.bundle),
@@ -83,18 +83,19 @@ class CaseHandler:
         self._pool = ThreadPoolExecutor(1)
         self._pending: Future[list[Row]] | None = None
 
-    def _row(self, item: Item) -> Row:
-        row = {"case": item[self.unit].case, "source": str(item[self.unit].source), "status": "ok", "message": None}
+    def _row(self, item: C) -> Row:
+        subject = subject_of(item)
+        row: Row = {"case": subject.case, "source": str(subject.source), "status": "ok", "message": None}
         try:
             row |= self.describe(item)
         except Exception as error:
-            return row | failure(case_error(error, row["source"]))
+            return row | failure(case_error(error, subject.source))
         if item.get("doubts") and row["status"] == "ok":
             row |= verdict(item["doubts"])
             logger.warning("%s", row["message"])
         return row
 
-    def _described(self, items: Sequence[Any]) -> list[Row]:
+    def _described(self, items: Sequence[C]) -> list[Row]:
         return list(map(self._row, items))
 
     def _collect(self) -> None:
@@ -102,7 +103,7 @@ class CaseHandler:
             self.rows += (rows := self._pending.result())
             self._bar.update(len(rows))
 
-    def _submit(self, engine: CaseEvaluator) -> None:
+    def _submit(self, engine: CaseEvaluator[C]) -> None:
         self._collect()
         output = engine.state.output
         self._pending = self._pool.submit(self._described, output if isinstance(output, list) else [output])

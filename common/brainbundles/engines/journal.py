@@ -17,10 +17,10 @@ from brainbundles.core.outputs import ledger
 from brainbundles.core.outputs.results_folder import RECORD, folder_lock
 from brainbundles.core.settings import PATHS, Settings
 from brainbundles.core.tables import write_table
-from brainbundles.engines.case import Doubt
+from brainbundles.engines.case import Case, Doubt
 from brainbundles.engines.evaluator import CaseEvaluator
 from brainbundles.engines.handler import CaseHandler, Row
-from brainbundles.engines.loading import Item
+from brainbundles.engines.loading import subject_of
 
 logger = logging.getLogger(__name__)
 TABLE = "predictions.csv"
@@ -43,7 +43,7 @@ def kept_mask(path: Path) -> Doubt:
     )
 
 
-class JournalledHandler(CaseHandler):
+class JournalledHandler[C: Case](CaseHandler[C]):
     """Keeps a case's earlier result while its files, its outputs, the settings and the code are all unchanged.
 
     It predicts part `shard` of `shards`. `rows` holds that part, and the table every part that has finished.
@@ -75,7 +75,7 @@ class JournalledHandler(CaseHandler):
         return names
 
     @contextlib.contextmanager
-    def optional(self, item: Item, name: str) -> Iterator[None]:
+    def optional(self, item: Case, name: str) -> Iterator[None]:
         """Write the file `name`, which the result can do without. If that fails, the case gets a doubt."""
         try:
             yield
@@ -134,11 +134,11 @@ class JournalledHandler(CaseHandler):
                 "Moved %d files of cases that have left the input to %s", moved, self.folder / ledger.EARLIER
             )
 
-    def _start(self, engine: CaseEvaluator) -> None:
+    def _start(self, engine: CaseEvaluator[C]) -> None:
         super()._start(engine)
         loader: Any = engine.data_loader
-        items: list[Item] = loader.dataset.data
-        cases = [item[self.unit] for item in items]
+        items: list[C] = loader.dataset.data
+        cases = list(map(subject_of, items))
         self.keys = {each.case: digest(self.version, str(each.source), stamps(each.files)) for each in cases}
         with writing(self.folder), folder_lock(self.folder):
             if not self.journal.parent.exists():
@@ -153,15 +153,15 @@ class JournalledHandler(CaseHandler):
         write_bytes(self.journal, b"".join(map(self._entry, self.rows)))
         remaining = own - {row["case"] for row in self.rows}
         for item in items:
-            item["skipped"] = item[self.unit].case not in remaining
+            item["skipped"] = subject_of(item).case not in remaining
         self._bar.reset(len(remaining))
 
-    def _row(self, item: Item) -> Row:
+    def _row(self, item: C) -> Row:
         """`again` marks a result that the next run must not keep, since it may do better or has more to say."""
         row = super()._row(item)
         return row | {"again": row["status"] == "failed" or "incomplete" in item}
 
-    def _described(self, items: Sequence[Item]) -> list[Row]:
+    def _described(self, items: Sequence[C]) -> list[Row]:
         rows = super()._described([item for item in items if not item["skipped"]])
         with writing(self.journal), self.journal.open("ab") as file:
             file.writelines(map(self._entry, rows))

@@ -2,42 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol, cast
 
 from monai.data import Dataset
 
-from brainbundles.core.errors import case_error
+from brainbundles.core.errors import BundleError, case_error, root_cause
 from brainbundles.core.threads import ahead
-
-Item = dict[str, Any]
-
-
-def source_of(item: Item) -> object:
-    """Return the path of a case's exam or slice."""
-    return getattr(item.get("exam") or item.get("slice"), "source", "a case")
+from brainbundles.engines.case import Case
 
 
-class CaseDataset(Dataset):
+class Subject(Protocol):
+    """What an exam and a slice have in common."""
+
+    @property
+    def case(self) -> str: ...
+
+    @property
+    def source(self) -> Path: ...
+
+    @property
+    def files(self) -> Sequence[Path]: ...
+
+
+def subject_of(case: Case) -> Subject:
+    fields: Mapping[str, object] = case
+    return cast("Subject", fields.get("exam") or fields["slice"])
+
+
+def failed[C: Case](case: C, error: Exception) -> C:
+    """Return the case with its `error`. A step that asks for a key that no case has is a fault of the whole run."""
+    if "allow_missing_keys" in (cause := root_cause(error)):
+        raise BundleError(f"a transform asks for a key that cases do not have ({cause}). Correct its keys.") from None
+    return cast("C", {**case, "error": case_error(error, subject_of(case).source)})
+
+
+class CaseDataset[C: Case](Dataset):
     """A dataset that returns a case that it cannot prepare with the reason, under `error`."""
 
-    def __getitem__(self, index: Any) -> Item:
+    data: Sequence[C]
+
+    def __init__(self, data: Sequence[C], transform: Callable[[C], C] | None = None) -> None:
+        super().__init__(data, transform)
+
+    def __getitem__(self, index: Any) -> C:
         if self.data[index].get("skipped"):
             return self.data[index]
         try:
             return super().__getitem__(index)
         except Exception as error:
-            return self.data[index] | {"error": case_error(error, source_of(self.data[index]))}
+            return failed(self.data[index], error)
 
 
-class CaseLoader:
+class CaseLoader[C: Case]:
     """Yields a dataset's exams one by one, reading ahead while the network runs."""
 
-    def __init__(self, dataset: Any, workers: int = 1) -> None:
+    def __init__(self, dataset: CaseDataset[C], workers: int = 1) -> None:
         self.dataset, self.workers = dataset, workers
 
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def __iter__(self) -> Iterator[Item]:
+    def __iter__(self) -> Iterator[C]:
         return ahead(self.dataset.__getitem__, range(len(self)), self.workers)

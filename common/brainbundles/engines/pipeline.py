@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from brainbundles.core.errors import plain_errors
-from brainbundles.engines.loading import Item
+from brainbundles.engines.case import Case
 from brainbundles.engines.workflows import open_workflow
 
 
@@ -19,7 +19,7 @@ class Pipeline:
         with plain_errors():
             self.preprocessing, self.evaluator = map(parser.get_parsed_content, ("preprocessing", "evaluator"))
 
-    def __call__(self, items: Sequence[Item]) -> list[Item]:
+    def __call__[C: Case](self, items: Sequence[C]) -> list[C]:
         """Take items with an `exam` or a `slice`, and return them after postprocessing."""
         with plain_errors():
             results = self.evaluator.predict(list(map(self.preprocessing, items)))

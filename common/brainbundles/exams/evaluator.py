@@ -20,11 +20,11 @@ def with_mask(case: ExamCase) -> ExamCase:
     return case | {"mask": Mask(labels, grid, case["scheme"]), "labels": grid.to_standard(labels)[case["box"]].copy()}
 
 
-class ExamEvaluator(CaseEvaluator):
+class ExamEvaluator(CaseEvaluator[ExamCase]):
     def predict(self, items: Sequence[ExamCase]) -> list[ExamCase]:
         return [self._iteration(self, item) for item in items]
 
-    def _iteration(self, engine: SupervisedEvaluator, batchdata: ExamCase) -> ExamCase:
+    def _iteration(self, engine: SupervisedEvaluator, batchdata: ExamCase) -> ExamCase:  # type: ignore[override]
         case = engine.state.output = batchdata
         if "error" in case or "left_out" in case or case.get("skipped"):
             return case

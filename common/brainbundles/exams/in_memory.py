@@ -15,6 +15,7 @@ from brainbundles.core.errors import BundleError, unknown
 from brainbundles.engines.case import verdict
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.exams.bundle_task import bundle_task
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.metrics.lesion_sizes import find_lesions
 from brainbundles.exams.reading.declaration import sequence_name
 from brainbundles.exams.reading.exam import Exam, Source
@@ -66,7 +67,7 @@ class ExamModel:
                 raise BundleError(f"{case}: two of the images are its {sequence}. Give one.")
             path = Path(case, name)
             exam.images[sequence] = [Source(path, volume=checked_voxels(_volume(image, path)))]
-        (result,) = self._pipeline([{"exam": exam}])
+        (result,) = self._pipeline([ExamCase(exam=exam)])
         found = exam_row(result, len(find_lesions(result["labels"], result["mask"]))) | verdict(result["doubts"])
         mask = nib.Nifti1Image.from_bytes(mask_image(result["mask"]).to_bytes())  # just as its file would open
         return Segmentation(mask, dict.fromkeys(exam_columns(self.task)) | {"case": case} | found)

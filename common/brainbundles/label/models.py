@@ -25,6 +25,7 @@ from brainbundles.exams.tensors import plain
 from brainbundles.label.clients import from_slicer
 from brainbundles.label.segments import label_segments, segment_names, unsheared, write_nrrd
 from brainbundles.label.store import scratch_file
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.classes import assumption
 from brainbundles.slices.reading.layouts import Slice
 from brainbundles.slices.reports.predictions import answer
@@ -65,7 +66,7 @@ class Segmenter(_Model):
 
     def segment(self, exam: Exam) -> ExamCase:
         with TURN:
-            return self.pipeline([{"exam": exam}])[0]
+            return self.pipeline([ExamCase(exam=exam)])[0]
 
     def uncertainty(self, exam: Exam) -> float:
         """Return how far below 1 the Dice is expected to be.
@@ -111,7 +112,7 @@ class Classifier(_Model):
 
     def __call__(self, request: dict[str, Any]) -> tuple[None, dict[str, Any]]:
         with TURN:
-            (item,) = self.pipeline([{"slice": Slice(request["image"].name, request["image"])}])
+            (item,) = self.pipeline([SliceCase(slice=Slice(request["image"].name, request["image"]))])
         scores = [{"idx": i, "label": name, "score": p} for i, (name, p) in enumerate(item["probabilities"].items())]
         ranked = sorted(scores, key=lambda each: -each["score"])
         return None, answer(item, "label") | {"prediction": ranked, "note": assumption(self.labels)} | _status(item)

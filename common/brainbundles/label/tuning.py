@@ -65,7 +65,9 @@ class Tuner(TrainTask):
         run = self.workspace.runs / f"tuned_{max((int(run.name[-3:]) for run in self.runs()), default=0) + 1:03d}"
         dataset, patients = self.workspace.write_dataset()
         # The labels so far may lack a region or a sequence, and must not change the task. Version 0.1 knew only one.
-        task = {"task": UNCHANGED} if "task" in read_json(self.bundle / "configs" / "train.json") else {}
+        settings = dict(self.settings)
+        if "task" in read_json(self.bundle / "configs" / "train.json"):
+            settings["task"] = UNCHANGED
         training = train(
             self.bundle,
             dataset,
@@ -77,7 +79,7 @@ class Tuner(TrainTask):
             epochs=epochs,
             steps_per_epoch=steps,
             val_interval=1,
-            **task | self.settings,
+            **settings,
         )
         write_json(run / DONE, {"total_time": f"{sum(row['seconds'] for row in training.history):.0f} s"})
         return self.stats()

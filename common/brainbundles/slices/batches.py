@@ -59,7 +59,7 @@ def predict_batch(items: Sequence[SliceCase], network: nn.Module, inferer: Infer
     return [item | next(results) if "image" in item else item for item in items]
 
 
-class BatchEvaluator(CaseEvaluator):
+class BatchEvaluator(CaseEvaluator[SliceCase]):
     """Predicts a list of slices in each iteration. Its output is their dictionaries after `postprocessing`."""
 
     def predict(self, items: Sequence[SliceCase]) -> list[SliceCase]:

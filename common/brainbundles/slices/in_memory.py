@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from brainbundles.core.errors import BundleError
 from brainbundles.engines.case import verdict
 from brainbundles.engines.pipeline import Pipeline
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.reading.layouts import Slice
 from brainbundles.slices.reading.pictures import Picture
 from brainbundles.slices.reports.predictions import answer
@@ -35,6 +36,6 @@ class SliceModel:
         pixels = np.asarray(image)
         if pixels.ndim != 2 or pixels.dtype.kind not in "iuf" or not np.isfinite(pixels).all():
             raise BundleError(f"{case}: not a 2D array of finite grey levels. For exams, use the bundle sasnet.")
-        (result,) = self._pipeline([{"slice": Slice(case, Path(case), case), "picture": Picture(pixels)}])
+        (result,) = self._pipeline([SliceCase(slice=Slice(case, Path(case), case), picture=Picture(pixels))])
         row = {"case": case} | verdict(result.get("doubts", [])) | answer(result, "label")
         return Answer(result.get("pred_mask"), row)

@@ -117,16 +117,6 @@ def remove(path: Path) -> None:
         note.unlink(missing_ok=True)
 
 
-def remove_tree(folder: Path) -> None:
-    """Delete the files below `folder` that are ours, and the folders that this leaves empty."""
-    for path in filter(is_ours, files_at(folder)):
-        remove(path)
-        for parent in path.parents:
-            if parent == folder or any(parent.iterdir()):
-                break
-            parent.rmdir()
-
-
 def copy_to_earlier(folder: Path, path: Path) -> None:
     """Copy a file of `folder` to the same place below `EARLIER`, or with a number if that is taken."""
     guard(folder, [EARLIER])

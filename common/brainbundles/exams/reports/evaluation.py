@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 _SEEN = {"train": "the bundle was trained on this patient", "val": "this patient chose the bundle's checkpoint"}
 
 
-class ScoreWriter(CaseHandler):
+class ScoreWriter(CaseHandler[ExamCase]):
     command, title, outputs = "evaluate", "Evaluating", TABLES
 
     def __init__(

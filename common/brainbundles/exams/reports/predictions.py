@@ -35,7 +35,7 @@ FILES = {
 }
 
 
-class PredictionWriter(JournalledHandler):
+class PredictionWriter(JournalledHandler[ExamCase]):
     """The mask is written first, and stays whatever becomes of the other files. One that was corrected is kept."""
 
     outputs = (TABLE, "masks", "previews", "probabilities", "reports", "dicom")

@@ -42,7 +42,7 @@ def _store(entry: Path, case: ExamCase) -> None:
     write_json(entry / NOTES, notes)
 
 
-class ExamCache(Cache):
+class ExamCache(Cache[ExamCase]):
     code = ("exams",)
 
     def prepared(self, exam: Exam, task: Task) -> StoredExam | BundleError:

@@ -29,7 +29,7 @@ _SEEN = {
 }
 
 
-class ClassScoreWriter(CaseHandler):
+class ClassScoreWriter(CaseHandler[SliceCase]):
     """Without `grouping`, every file counts and stands alone, as in the papers."""
 
     command, title, unit, outputs = "evaluate", "Evaluating", "slice", (*TABLES, PAGE)

@@ -29,7 +29,7 @@ def answer(item: SliceCase, column: str) -> Row:
     return {column: best_class(item), **{f"p_{name}": chance for name, chance in item["probabilities"].items()}}
 
 
-class LabelWriter(JournalledHandler):
+class LabelWriter(JournalledHandler[SliceCase]):
     """With `stacks`, each folder's slices are one volume, in the order of their names' numbers."""
 
     unit, outputs, file_columns = "slice", (TABLE, "gradcam", "masks"), ("mask", "gradcam")

@@ -22,7 +22,7 @@ from brainbundles.slices.reading.layouts import Slice
 logger = logging.getLogger(__name__)
 
 
-class SliceCache(Cache):
+class SliceCache(Cache[SliceCase]):
     """All slices share one entry, since a file for each would be slower to read than the pictures themselves."""
 
     code = ("slices",)

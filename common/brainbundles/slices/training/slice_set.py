@@ -15,10 +15,10 @@ from brainbundles.core.catalog import FINGERPRINTS
 from brainbundles.core.errors import BundleError
 from brainbundles.core.settings import escaped
 from brainbundles.core.splits import SPLITS
-from brainbundles.engines.loading import Item
 from brainbundles.engines.training.case_set import CaseSet, already_seen
 from brainbundles.slices.audit.copies import SeenPictures
 from brainbundles.slices.audit.groups import Groups, group_slices, signatures, with_reference
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.classes import ANY_TUMOUR, HEALTHY, classes_of, conflict, fitting
 from brainbundles.slices.phantoms import write_slice_phantoms
 from brainbundles.slices.reading.layouts import Slice, find_slices, with_split_file
@@ -62,7 +62,7 @@ class SliceSet(CaseSet):
         binary: whether all tumours are one class.
     """
 
-    framing: Callable[[Item], Item]
+    framing: Callable[[SliceCase], SliceCase]
     reference: str | Path | None = None
     grouping: bool = True
     omit: Sequence[str] = ()
@@ -118,7 +118,9 @@ class SliceSet(CaseSet):
             logger.info("%s: %d files, of %d pictures in %d groups.", side.capitalize(), *counts)
 
 
-def _pictures(items: Sequence[Item], slices: Sequence[Slice], numbers: list[int], classes: list[str]) -> list[Item]:
+def _pictures(
+    items: Sequence[SliceCase], slices: Sequence[Slice], numbers: list[int], classes: list[str]
+) -> list[SliceCase]:
     """Keep one copy of each picture, with a mask if any has one. Where labels conflict, each counts as right."""
     copies = defaultdict(list)
     for index, number in enumerate(numbers):
@@ -130,7 +132,7 @@ def _pictures(items: Sequence[Item], slices: Sequence[Slice], numbers: list[int]
         conflicts += conflict(labels)
         right = [fitting(label, classes) for label in (labels if conflict(labels) else labels - {ANY_TUMOUR} or labels)]
         entry = slices[chosen]
-        known = {"slice": entry, "case": entry.case, "group": entry.group, "split": entry.split}
+        known: SliceCase = {"slice": entry, "case": entry.case, "group": entry.group, "split": entry.split}
         has_mask = items[chosen]["has_mask"] or labels == {HEALTHY}  # an empty one
         pictures.append(items[chosen] | known | {"label": np.any(right, axis=0), "has_mask": has_mask})
     if conflicts:
@@ -138,13 +140,13 @@ def _pictures(items: Sequence[Item], slices: Sequence[Slice], numbers: list[int]
     return pictures
 
 
-def group_weights(pictures: Sequence[Item]) -> NDArray[np.float64]:
+def group_weights(pictures: Sequence[SliceCase]) -> NDArray[np.float64]:
     """Weigh pictures, so that a group's share grows with the root of its size, not with its size."""
     sizes = Counter(picture["group"] for picture in pictures)
     return np.array([sizes[picture["group"]] ** -0.5 for picture in pictures])
 
 
-def _draws(pictures: Sequence[Item]) -> list[Item]:
+def _draws(pictures: Sequence[SliceCase]) -> list[SliceCase]:
     """Repeat each picture by its weight."""
     weights = group_weights(pictures)
     counts = np.diff(np.floor(np.cumsum(weights / weights.min()) + 0.5), prepend=0).astype(int)

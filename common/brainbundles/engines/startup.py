@@ -53,7 +53,7 @@ def start(config_name: str, settle: str | None = None) -> None:
     `settle` names a function that completes a new training's config from its data, given the config and its defaults.
     """
     show_messages()
-    if getattr(sys.modules["__main__"].__spec__, "parent", None) == "monai.bundle" and not host.is_command():
+    if getattr(sys.modules["__main__"], "__package__", None) == "monai.bundle" and not host.is_command():
         host.claim()
         sys.excepthook = functools.partial(_one_line_errors, sys.excepthook)
     workflow = current_workflow()

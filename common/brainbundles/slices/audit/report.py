@@ -52,7 +52,7 @@ def _spread[T](items: Sequence[T]) -> Sequence[T]:
     return [items[index * len(items) // PAIRS] for index in range(PAIRS)] if len(items) > PAIRS else items
 
 
-def _sections(audit: Audit) -> list[dict[str, Any]]:
+def _sections(audit: Audit) -> list[dict[str, object]]:
     copies = defaultdict(list)
     for picture, entry in zip(audit.pictures, audit.slices, strict=True):
         copies[picture].append(entry)

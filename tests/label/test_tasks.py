@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pytest
 
@@ -65,8 +66,10 @@ def test_what_version_1_saved_trains_with_its_whole_tumour_label(trained, phanto
     studies = shutil.copytree(phantoms / "phantom_000", tmp_path / "studies/a").parent
     images, labels, grid = make_phantom(30, spacing=4)
     write_volume(tmp_path / "saved/uploads/AX FLAIR.nii.gz", images[3], grid)
-    whole = (labels > 0).astype(np.uint8)
-    write_volume(tmp_path / "saved/labels/AX FLAIR/seg-0001.nii.gz", whole, grid, "brainbundles labels: binary")
+    whole = nib.Nifti1Image((labels > 0).astype(np.uint8), grid.affine)
+    whole.header["descrip"] = "brainbundles labels: binary"
+    (tmp_path / "saved/labels/AX FLAIR").mkdir(parents=True)
+    nib.save(whole, tmp_path / "saved/labels/AX FLAIR/seg-0001.nii.gz")
     app = app_for(studies, trained.bundle)
     assert app.store.get_labeled_images() == ["AX FLAIR"]
     assert app.store.add_image("AX FLAIR", "saved/uploads/AX FLAIR.nii.gz", {}) == "AX FLAIR"

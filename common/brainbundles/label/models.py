@@ -113,6 +113,6 @@ class Classifier(_Model):
     def __call__(self, request: dict[str, Any]) -> tuple[None, dict[str, Any]]:
         with TURN:
             (item,) = self.pipeline([SliceCase(slice=Slice(request["image"].name, request["image"]))])
-        scores = [{"idx": i, "label": name, "score": p} for i, (name, p) in enumerate(item["probabilities"].items())]
-        ranked = sorted(scores, key=lambda each: -each["score"])
+        scores = sorted(enumerate(item["probabilities"].items()), key=lambda each: -each[1][1])
+        ranked = [{"idx": index, "label": name, "score": chance} for index, (name, chance) in scores]
         return None, answer(item, "label") | {"prediction": ranked, "note": assumption(self.labels)} | _status(item)

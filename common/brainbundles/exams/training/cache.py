@@ -51,7 +51,7 @@ class ExamCache(Cache[ExamCase]):
         flags = exam.problems, exam.partial, exam.tumour_free
         entry = self.entry(exam.case, exam.source, roles, schemes, flags, stamps(exam.files))
         if not all((entry / name).exists() for name in FILES):
-            if "error" in (case := CaseDataset([{"exam": exam, "with_truth": True}], self.step)[0]):
+            if "error" in (case := CaseDataset[ExamCase]([{"exam": exam, "with_truth": True}], self.step)[0]):
                 return case["error"]
             _store(entry, case)
         notes, rows = read_json(entry / NOTES), np.load(entry / CENTRES)

@@ -28,7 +28,9 @@ class SliceCache(Cache[SliceCase]):
     code = ("slices",)
 
     def _fill(self, entry: Path, slices: Sequence[Slice]) -> None:
-        dataset = CaseDataset([{"slice": each, "with_truth": True, "with_mask": True} for each in slices], self.step)
+        dataset = CaseDataset[SliceCase](
+            [{"slice": each, "with_truth": True, "with_mask": True} for each in slices], self.step
+        )
         rows, prints, errors, shape = [], [], [], ()
         with replacing(entry / "pixels") as file:
             prepared = on_all_cores(dataset.__getitem__, range(len(slices)))

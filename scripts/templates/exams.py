@@ -21,7 +21,7 @@ class Recipe:
     widths: list[int]
     slice_axes: list[int]
     training: Config
-    cleaning: Config
+    partner: str
     paper: Config
 
 
@@ -39,7 +39,7 @@ RECIPES = {
             "batch_size": 5,
             "learning_rate": "$0.001 if @init else 0.005",
         },
-        cleaning={"min_ml": [0.1, 0.05, 0.05], "min_confidence": 0.9, "min_confidence_t1": 0.8},
+        partner="sasnet_2d",
         paper={"patch_size": [96, 96, 96], "batch_size": 2},
     ),
     "sasnet_2d": Recipe(
@@ -55,7 +55,7 @@ RECIPES = {
             "learning_rate": "$0.001 if @init else 0.007",
             "frozen_norms": 0.3,
         },
-        cleaning={"min_ml": [0.1, 0.05, 0.05], "min_confidence": 0.9, "min_confidence_t1": 0.8},
+        partner="sasnet",
         paper={"patch_size": [224, 224], "batch_size": 8, "slice_axes": [0], "spacing": [1.0, 1.0714, 1.0714]},
     ),
 }
@@ -65,7 +65,11 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
     """The ids that every config has: where to run, and the way from files to logits."""
     return {
         **common.start(name, runtime),
-        "task": ours("exams.task.make_task", **GLIOMA.config()),
+        "task": ours(
+            "exams.task.make_task",
+            _desc_="The sequences that are read, and the labels and regions that are marked.",
+            **GLIOMA.config(),
+        ),
         "allow_missing": False,
         **dict.fromkeys(SEQUENCES),
         "spacing": [1.0, 1.0, 1.0],
@@ -76,6 +80,7 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
         "slice_axes": recipe.slice_axes,
         "network_def": ours(
             "networks.sasnet.SASNet",
+            _desc_="The network, built from the config alone. It gives a logit for each of the task's regions.",
             spatial_dims=recipe.spatial_dims,
             **CHANNELS,
             **refs("widths", "stride", "crf"),
@@ -94,22 +99,51 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
             ours("exams.transforms.prepare.NormalizeExamd", mode="@normalization"),
             ours("exams.transforms.sequence_check.CheckSequencesd"),
             ours("exams.transforms.prepare.ResampleExamd", **refs("spacing")),
+            _desc_="From an exam's files to image, a MetaTensor. MONAI's transforms can follow NormalizeExamd.",
         ),
-        "inferer": ours("exams.inferer.ExamInferer", **refs("slice_axes", "runtime", "precision")),
+        "careful": False,
+        "partner": None if name == "train.json" else recipe.partner,  # a trained bundle takes this from its training
+        "inferer": ours(
+            "exams.quality.careful.CarefulInferer",
+            _desc_="Runs the network over the whole exam, in its fastest runtime.",
+            **refs("slice_axes", "runtime", "precision", "careful", "partner"),
+        ),
     }
 
 
 def prediction(recipe: Recipe, report: str, restore: Config, **report_arguments: Any) -> Config:
     """The ids that inference and evaluation share, given their `dataset`."""
     return {
-        "network": ours("engines.weights.load_weights", network="@network_def", bundle="@bundle_root"),
+        "network": ours(
+            "engines.weights.load_weights",
+            _desc_="The network with the bundle's weights.",
+            network="@network_def",
+            bundle="@bundle_root",
+        ),
+        "calibration": ours(
+            "exams.quality.calibration.read_calibration",
+            _desc_="What training learnt from the validation exams: the speck filter, and the expected Dice.",
+            bundle="@bundle_root",
+        ),
         "postprocessing": compose(
             ours("exams.transforms.postprocess.RegionsToLabelsd"),
-            ours("exams.transforms.postprocess.DropSpecksd", **recipe.cleaning),
+            ours(
+                "exams.transforms.postprocess.DropSpecksd",
+                min_ml="$@calibration.min_ml",
+                min_confidence="$@calibration.min_confidence",
+                min_confidence_t1=0.8,
+                review=True,
+            ),
+            ours("exams.transforms.postprocess.ExpectDiced", **refs("calibration")),
             ours("exams.transforms.postprocess.RestoreGridd", **restore),
+            _desc_="From logits to labels on the input's grid, in pred. What pred is at the end becomes the mask.",
         ),
         "workers": 1,
-        "dataloader": ours("engines.loading.CaseLoader", **refs("dataset", "workers")),
+        "dataloader": ours(
+            "engines.loading.CaseLoader",
+            _desc_="Prepares the next exams while the network runs.",
+            **refs("dataset", "workers"),
+        ),
         **common.prediction("exams.evaluator.ExamEvaluator", report, **report_arguments),
     }
 
@@ -123,7 +157,12 @@ def inference(recipe: Recipe) -> Config:
         "save_probabilities": False,
         "save_dicom_seg": True,
         **common.SHARDS,
-        "dataset": ours("engines.loading.CaseDataset", data=exams, transform="@preprocessing"),
+        "dataset": ours(
+            "engines.loading.CaseDataset",
+            _desc_="The exams in dataset_dir. One that cannot be prepared fails alone.",
+            data=exams,
+            transform="@preprocessing",
+        ),
         **prediction(
             recipe,
             "exams.reports.predictions.PredictionWriter",
@@ -144,7 +183,12 @@ def evaluate(recipe: Recipe) -> Config:
         "split_file": None,
         "split": None,
         "label_scheme": None,
-        "dataset": ours("engines.loading.CaseDataset", data=exams, transform=["@preprocessing", seen]),
+        "dataset": ours(
+            "engines.loading.CaseDataset",
+            _desc_="The labelled exams, with those marked that the bundle has seen.",
+            data=exams,
+            transform=["@preprocessing", seen],
+        ),
         **prediction(recipe, "exams.reports.evaluation.ScoreWriter", {}, **refs("split", "split_file")),
         "finalize": common.SHOW_SCORES,
     }
@@ -175,11 +219,20 @@ def train(recipe: Recipe) -> Config:
         "steps_per_epoch": 250,
         "workers": common.WORKERS,
         "augment_on_device": False,
-        "network": ours("exams.training.start.starting_weights", network="@network_def", **refs("init", "task")),
-        "loss": ours("exams.training.loss.DiceBCELoss"),
+        "network": ours(
+            "exams.training.start.starting_weights",
+            _desc_="The network, with each weight of init that fits the task.",
+            network="@network_def",
+            **refs("init", "task"),
+        ),
+        "loss": ours(
+            "exams.training.loss.DiceBCELoss",
+            _desc_="Compares logits with the true regions. A region that a mask does not mark is left out.",
+        ),
         **common.OPTIMISER,
         "patches": ours(
             "exams.training.patches.RandPatchd",
+            _desc_="Cuts a mirrored, turned and zoomed patch from a prepared exam.",
             size="@patch_size",
             axes="@slice_axes",
             device="$@device if @augment_on_device else 'cpu'",
@@ -193,10 +246,12 @@ def train(recipe: Recipe) -> Config:
             ours("exams.training.augment.RandCoilBiasd"),
             ours("exams.training.augment.RandContrastd"),
             ours("exams.training.augment.RandDropSequencesd"),
+            _desc_="Makes a patch look as other tumours, scanners and protocols would.",
         ),
         "run_folder": "$startup.open_run()",
         "exams": ours(
             "exams.training.exam_set.ExamSet",
+            _desc_="Checks and prepares every exam, and splits them by patient.",
             _requires_="@network",
             run="@run_folder",
             parent="@init",
@@ -204,6 +259,7 @@ def train(recipe: Recipe) -> Config:
         ),
         "checkpoints": ours(
             "engines.training.checkpoints.Checkpoints",
+            _desc_="Validates, saves what a resumed run needs, and writes the best weights as a bundle.",
             run="@run_folder",
             seen="$@exams.seen",
             validator="@validate#evaluator",
@@ -234,12 +290,24 @@ def train(recipe: Recipe) -> Config:
                 **refs("device", "network", "inferer"),
             ),
         },
+        "calibrate": True,
+        "calibrator": ours(
+            "exams.quality.fitting.calibrate",
+            _desc_="Chooses the speck filter and fits the expected Dice, on the validation exams.",
+            _mode_="callable",
+            bundle="$@run_folder.bundle",
+            exams="$@exams.val",
+            wanted="@calibrate",
+            **refs("network", "inferer", "task", "spacing"),
+        ),
         "test_scores": ours(
             "engines.runs.score_test_split",
+            _desc_="Scores the new bundle on the test split.",
             run="@run_folder",
             **refs("exams", "device", "precision", "label_scheme", "allow_missing", *SEQUENCES),
         ),
         **common.RUN_TRAINING,
+        "run": ["$@train#trainer.run()", "$@calibrator()"],
     }
 
 

@@ -22,6 +22,7 @@ LOCAL = (
     "precision",
     "label_scheme",
     "allow_missing",
+    "careful",
     "fold",
     "distributed",
     "augment_on_device",

@@ -101,6 +101,8 @@ def cross_validate(
         raise BundleError("cross-validation runs in one process. Under torchrun, train each --fold by itself.")
     # A fold that chose its checkpoint would flatter it, so each keeps its last one.
     settings = {"test_fraction": 0.0, **overrides, "folds": checked_value("folds", folds, 5), "val_interval": 10**9}
+    if "calibrate" in read_json(find_bundle(bundle) / "configs" / "train.json"):
+        settings["calibrate"] = False
     if "cache_dir" in read_json(find_bundle(bundle) / "configs" / "train.json"):
         settings.setdefault("cache_dir", ledger.scratch(folder, "cache"))
     if read_record(folder):

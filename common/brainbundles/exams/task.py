@@ -246,6 +246,9 @@ def own_task(regions: Mapping[str, Sequence[int]]) -> tuple[Task, dict[int, int]
 
     Values that the regions do not tell apart become one label.
     """
+    for (first, ours), (second, theirs) in itertools.combinations(regions.items(), 2):
+        if set(ours) & set(theirs) and not (set(ours) < set(theirs) or set(theirs) < set(ours)):
+            raise BundleError(f"the regions {first} and {second} overlap, so one must lie inside the other.")
     nested = sorted(regions.items(), key=lambda entry: -len(set(entry[1])))
     innermost = {value: title for title, values in nested for value in values}
     titles = list(dict.fromkeys(innermost[value] for value in sorted(innermost)))

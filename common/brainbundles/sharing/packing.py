@@ -31,6 +31,7 @@ CONTENTS = (
     "configs/*.json",
     "configs/logging.conf",
     "models/fingerprints.json",
+    "models/calibration.json",
     "models/model.pt",
     "models/head.pt",
     "models/*.npz",

@@ -61,10 +61,8 @@ def test_one_label_on_a_flair_keeps_its_name_everywhere(trained, tmp_path):
 @needs_sample
 def test_six_real_flairs_fine_tune_the_shipped_weights_for_a_seventh(tmp_path):
     data = save_nnunet(tmp_path / "set", ["FLAIR"], {"background": 0, "GTV": 1}, [], None)
-    for number, exam in enumerate(
-        [*sorted(SAMPLE.glob("brats/train/*")), *sorted(SAMPLE.glob("brats/val/*"))][:6]
-        + [SAMPLE / "brats/test/BraTS2021_00000"]
-    ):
+    six = [*sorted(SAMPLE.glob("brats/train/*")), *sorted(SAMPLE.glob("brats/val/*"))][:6]
+    for number, exam in enumerate([*six, SAMPLE / "brats/test/BraTS2021_00000"]):
         part, mask = "Ts" if number == 6 else "Tr", nib.load(next(exam.glob("*seg*")))
         save(data / f"labels{part}/c{number}.nii.gz", (mask.get_fdata() > 0).astype(np.uint8), mask.affine)
         (data / f"images{part}").mkdir(exist_ok=True)

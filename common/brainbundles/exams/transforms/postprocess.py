@@ -8,14 +8,17 @@ import numpy as np
 import torch
 from monai.transforms import Transform
 from numpy.typing import NDArray
-from scipy import ndimage, special
+from scipy import special
 
 from brainbundles.core.errors import BundleError
 from brainbundles.engines.case import Doubt
 from brainbundles.exams.case import ExamCase, doubted
-from brainbundles.exams.grid import Box, Grid, bounding_box
+from brainbundles.exams.grid import Box, Grid
+from brainbundles.exams.quality.calibration import Calibration
+from brainbundles.exams.quality.expectation import expected_dices, signs, t1_alone, weakest
+from brainbundles.exams.quality.specks import SpeckFilter
 from brainbundles.exams.reading.schemes import SCHEMES, TASKS_OWN, Scheme, named_scheme, task_scheme
-from brainbundles.exams.task import BACKGROUND, Task
+from brainbundles.exams.task import Task
 from brainbundles.exams.tensors import located, placed
 
 OUTSIDE_LOGIT = -30.0
@@ -65,44 +68,66 @@ class RegionsToLabelsd(Transform):
         return data | {"logits": logits, "pred": located(labels[None], grid, exam.case)}
 
 
+def _labels(case: ExamCase) -> NDArray[np.uint8]:
+    return np.asarray(placed(case["pred"], _box_grid(case), labels=True)[0], np.uint8)
+
+
 class DropSpecksd(Transform):
     """Remove the components of each region that are mostly false alarms. Sizeable, confident lesions all stay.
-
-    What is removed from a region gets the label of the region around it.
 
     Args:
         min_ml: for each region, the volume below which a component is removed. The last holds for any further ones.
         min_confidence: so is one with a lower mean probability, unless it is the region's largest.
         min_confidence_t1: without T2 and FLAIR, healthy cortex can pass for oedema, so even the largest needs this.
+        review: whether a removed part that may be a real lesion is kept as `dropped`, and makes the case `review`.
     """
 
     def __init__(
-        self, min_ml: Sequence[float] = (0,), min_confidence: float = 0.0, min_confidence_t1: float = 0.0
+        self,
+        min_ml: Sequence[float] = (0,),
+        min_confidence: float = 0.0,
+        min_confidence_t1: float = 0.0,
+        review: bool = False,
     ) -> None:
-        self.min_ml, self.min_confidence, self.min_confidence_t1 = min_ml, min_confidence, min_confidence_t1
+        self.filter, self.min_confidence_t1, self.review = (
+            SpeckFilter(min_ml, min_confidence),
+            min_confidence_t1,
+            review,
+        )
 
     def __call__(self, data: ExamCase) -> ExamCase:
         task, exam, grid = data["task"], data["exam"], _box_grid(data)
-        whole = np.array(placed(data["pred"], grid, labels=True)[0].numpy(), np.uint8)
-        labels = whole[box := bounding_box(whole)]
-        t1_alone = {"t2", "flair"} & set(task.sequences) and exam.images.keys() <= {"t1", "t1c"}
-        for index, logits in enumerate(data["logits"]):
-            inside, parent = np.isin(labels, task.regions[index].labels, kind="sort"), task.parents[index]
-            if not inside.any():
-                continue
-            numbers = ndimage.label(inside, np.ones((3, 3, 3)))[0][inside] - 1
-            sizes = np.bincount(numbers)
-            confidence = np.bincount(numbers, special.expit(logits[box][inside])) / sizes
-            floor = self.min_confidence_t1 if t1_alone and parent is None else 0
-            largest = (sizes == sizes.max()) & (confidence >= floor)
-            large = sizes * grid.voxel_ml >= self.min_ml[min(index, len(self.min_ml) - 1)]
-            kept = ((confidence >= self.min_confidence) | largest) & large
-            if not (largest.any() or kept.any()):
-                doubt = "no sure tumour, but without T2 or FLAIR one can be missed. Add either of them."
-                data = doubted(data, Doubt("unfamiliar", f"{exam.source}: {doubt}"))
-            outside = BACKGROUND if parent is None else task.own_labels[parent]
-            labels[inside] = np.where(kept[numbers], labels[inside], outside)
-        return data | {"pred": located(torch.from_numpy(whole)[None], grid, exam.case)}
+        floor = self.min_confidence_t1 if t1_alone(task, exam.images) else 0
+        labels, dropped, unsure = self.filter(_labels(data), data["logits"], task, grid.voxel_ml, floor)
+        if unsure:
+            doubt = "no sure tumour, but without T2 or FLAIR one can be missed. Add either of them."
+            data = doubted(data, Doubt("unfamiliar", f"{exam.source}: {doubt}"))
+        if self.review and dropped is not None:
+            ml = np.count_nonzero(dropped) * grid.voxel_ml
+            doubt = f"{ml:.1f} ml that may be a lesion was too doubtful for the mask. Look at it in the report."
+            data = doubted(data | {"dropped": dropped}, Doubt("review", f"{exam.source}: {doubt}"))
+        return data | {"pred": located(torch.from_numpy(labels)[None], grid, exam.case)}
+
+
+class ExpectDiced(Transform):
+    """Add the `expected_dice`, if the bundle is calibrated, and make the case `review` if that is below its limit."""
+
+    def __init__(self, calibration: Calibration) -> None:
+        self.weights, self.limit = calibration.weights, calibration.limit
+
+    def __call__(self, data: ExamCase) -> ExamCase:
+        if self.weights is None:
+            return data
+        task, exam, labels = data["task"], data["exam"], _labels(data)
+        dices = expected_dices(signs(labels, data["logits"], task, exam.images, data["grid"].voxel_ml), self.weights)
+        data = data | {"expected_dice": round(float(dices.mean()), 3)}
+        if weakest(dices) >= self.limit:
+            return data
+        region = task.regions[int(dices.argmin())].title
+        doubt = f"the model is unsure, most of all of '{region}' (expected Dice {dices.min():.2f}). Check the mask."
+        if not labels.any():
+            doubt = "the mask is empty, but the model is not sure that there is no tumour. Look at the scans."
+        return doubted(data, Doubt("review", f"{exam.source}: {doubt}"))
 
 
 class RestoreGridd(Transform):
@@ -122,8 +147,8 @@ class RestoreGridd(Transform):
 
     def __call__(self, data: ExamCase) -> ExamCase:
         data = data.copy()
-        grid, box, logits = data["grid"], data["box"], data.pop("logits")
-        labels = _uncrop(np.asarray(placed(data["pred"], _box_grid(data), labels=True)[0], np.uint8), grid, box)
+        grid, box, logits = data["grid"], data["box"], data["logits"]
+        labels = _uncrop(_labels(data), grid, box)
         data["pred"] = located(torch.from_numpy(labels)[None], grid, data["exam"].case)
         data["scheme"] = self._scheme(data["task"], len(logits))
         if self.probabilities:

@@ -1,0 +1,64 @@
+"""Tells a mask's specks from its lesions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, special
+
+from brainbundles.exams.grid import bounding_box
+from brainbundles.exams.task import BACKGROUND, Task
+
+NEIGHBOURS = np.ones((3, 3, 3))
+# A removed part may be a real lesion from this size, or from the second if that much of it lies in an inner region.
+SIZEABLE_ML, SIZEABLE_INNER_ML = 0.5, 0.1
+
+
+class Cleaned(NamedTuple):
+    """`dropped` marks the removed parts that may be real lesions, if there are any. With `unsure`, all was removed
+    for want of confidence."""
+
+    labels: NDArray[np.uint8]
+    dropped: NDArray[np.bool_] | None
+    unsure: bool
+
+
+class SpeckFilter(NamedTuple):
+    """Removes the components of each region that are mostly false alarms.
+
+    Attributes:
+        min_ml: for each region, the volume below which a component is removed. The last holds for any further ones.
+        min_confidence: so is one with a lower mean probability, unless it is the region's largest.
+    """
+
+    min_ml: Sequence[float] = (0.1, 0.05, 0.05)
+    min_confidence: float = 0.9
+
+    def __call__(
+        self, labels: NDArray[np.uint8], logits: NDArray[np.float32], task: Task, voxel_ml: float, floor: float = 0.0
+    ) -> Cleaned:
+        """What is removed from a region gets the label around it. Even the largest component needs the `floor`."""
+        result, dropped, unsure = labels.copy(), None, False
+        part = result[box := bounding_box(labels)]
+        for index, region_logits in enumerate(logits):
+            inside, parent = np.isin(part, task.regions[index].labels, kind="sort"), task.parents[index]
+            if not inside.any():
+                continue
+            numbers = ndimage.label(inside, NEIGHBOURS)[0][inside] - 1
+            sizes = np.bincount(numbers)
+            confidence = np.bincount(numbers, special.expit(region_logits[box][inside])) / sizes
+            largest = (sizes == sizes.max()) & (confidence >= (floor if parent is None else 0))
+            large = sizes * voxel_ml >= self.min_ml[min(index, len(self.min_ml) - 1)]
+            kept = ((confidence >= self.min_confidence) | largest) & large
+            unsure |= not (largest.any() or kept.any())
+            if parent is None:
+                inner_ml = np.bincount(numbers, part[inside] != task.own_labels[index]) * voxel_ml
+                if (doubtful := ~kept & ((sizes * voxel_ml >= SIZEABLE_ML) | (inner_ml >= SIZEABLE_INNER_ML))).any():
+                    dropped = np.zeros(labels.shape, bool) if dropped is None else dropped
+                    dropped[box][inside] |= doubtful[numbers]
+            outside = BACKGROUND if parent is None else task.own_labels[parent]
+            part[inside] = np.where(kept[numbers], part[inside], outside)
+        return Cleaned(result, dropped, unsure)

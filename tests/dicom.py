@@ -1,10 +1,15 @@
 """Writes volumes as a scanner would."""
 
 import locale
+import subprocess
+import sys
+from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 import pydicom
 import SimpleITK
+from nibabel.processing import resample_from_to
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
@@ -80,3 +85,27 @@ def save_study(folder, arrays, affine, **options):
         name: save_series(folder, array, affine, SeriesNumber=number, seed=number, **tags | options)
         for number, ((name, tags), array) in enumerate(zip(PROTOCOL.items(), arrays, strict=False), start=2)
     }
+
+
+def rewrite(paths, change=None, **tags):
+    """Change the files' tags as an anonymiser would, valid or not. None removes one, and a function makes each anew."""
+    for path in paths:
+        dataset = pydicom.dcmread(path)
+        for keyword, value in tags.items():
+            dataset.pop(keyword, None)
+            if value is not None:
+                tag, given = pydicom.tag.Tag(keyword), value() if callable(value) else value
+                content = str(given).encode().ljust((len(str(given).encode()) + 1) // 2 * 2)
+                kind = pydicom.datadict.dictionary_VR(tag)
+                dataset[tag] = pydicom.dataelem.RawDataElement(tag, kind, len(content), content, 0, False, True)
+        if change:
+            change(dataset)
+        dataset.save_as(path)
+
+
+def read_back(seg, folder, like):
+    """Return the voxels that dcmqi reads from a SEG, on the grid of the NIfTI image `like`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    words = ["--inputDICOM", seg, "--outputDirectory", folder, "-t", "nifti", "--mergeSegments"]
+    subprocess.run([Path(sys.executable).with_name("segimage2itkimage"), *words], check=True, capture_output=True)
+    return np.asarray(resample_from_to(nib.load(folder / "1.nii.gz"), like, 0, "grid-constant").dataobj)

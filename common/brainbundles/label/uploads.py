@@ -10,7 +10,7 @@ from typing import Any
 from monailabel.utils.sessions import Sessions
 
 from brainbundles.core.errors import BundleError
-from brainbundles.core.inputs.tree import volume_stem
+from brainbundles.core.inputs.tree import DETACHED_SUFFIXES, volume_stem
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.task import Task
@@ -32,6 +32,8 @@ def uploaded_exam(path: Path, task: Task, sequence: str | None) -> Exam:
         names = [GIVEN_NAME.get(), stem if path.parent != Path(tempfile.gettempdir()).resolve() else ""]
         name = next((name for name in names if named_sequence(name, task)), names[0] or "the upload")
         return lone_scan(path, name, task, sequence)
+    if any(file.suffix.lower() in DETACHED_SUFFIXES for file in path.rglob("*")):
+        raise BundleError("the upload holds a header whose voxels lie in another file. Save each scan as one file.")
     exams = find_exams(path, sequences=task.sequences)
     if len(exams) > 1:
         raise BundleError(f"the upload holds {len(exams)} exams. Send one at a time.")

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import nibabel as nib
@@ -12,7 +10,7 @@ from nibabel.processing import resample_from_to
 import brainbundles
 from brainbundles.exams.phantoms import make_phantom
 from tests.browser import Page, needs_chromium
-from tests.dicom import PATIENT, save_study
+from tests.dicom import PATIENT, read_back, save_study
 from tests.support import AXIS_ORDERS, run, save_exam, table, voxels
 
 
@@ -32,11 +30,8 @@ def test_dicom_gives_the_mask_of_nifti_and_dcmqi_reads_the_seg_back(trained, tur
     assert nifti["et_ml"] > 1 and nifti["dicom_seg"] is None and dicom["t1c"] == "series 3 'AX T1 SE +C'"
     assert np.array_equal(resample_from_to(nib.load(f"out/{dicom['mask']}"), expected, 0).dataobj, expected.dataobj)
 
-    (back := tmp_path / "back").mkdir()
-    words = ["--inputDICOM", f"out/{dicom['dicom_seg']}", "--outputDirectory", back, "-t", "nifti", "--mergeSegments"]
-    subprocess.run([Path(sys.executable).with_name("segimage2itkimage"), *words], check=True, capture_output=True)
-    assert np.array_equal(resample_from_to(nib.load(back / "1.nii.gz"), expected, 0).dataobj, expected.dataobj)
-    (segments,) = json.loads((back / "meta.json").read_text())["segmentAttributes"]
+    assert np.array_equal(read_back(f"out/{dicom['dicom_seg']}", tmp_path / "back", expected), expected.dataobj)
+    (segments,) = json.loads((tmp_path / "back/meta.json").read_text())["segmentAttributes"]
     meanings = [each["SegmentedPropertyTypeCodeSequence"]["CodeMeaning"] for each in segments]
     assert meanings == ["Necrosis", "Edema", "Enhancing Lesion"]
     (series,) = pydicom.dcmread(f"out/{dicom['dicom_seg']}").ReferencedSeriesSequence
@@ -58,7 +53,7 @@ def test_an_empty_or_binary_mask_is_a_seg_too(trained, turned, tmp_path):
 def test_no_name_id_or_birth_date_leaves_the_tags_and_text_stays_text(trained, turned, tmp_path):
     person = PATIENT | {"PatientName": "Quillfeather Zebedee"}  # without a caret, which libraries warn about
     save_study(tmp_path / "in/<b>x", *turned, **person)
-    described = f"<script>T1 post</script> {PATIENT['PatientID']} zebedee"
+    described = f"<script>T1 post</script> {PATIENT['PatientID']} zebedee Li Wu 03.02.1957"
     save_study(tmp_path / "in/doubled", *turned, study="1.7", SeriesDescription=described, **person)
     result = run("predict", "in", "--bundle", trained.bundle, "--output_dir", "out")
     good, bad = table(tmp_path / "out/predictions.csv")
@@ -68,4 +63,4 @@ def test_no_name_id_or_birth_date_leaves_the_tags_and_text_stays_text(trained, t
     assert page.self_contained and "<b>x" in page.text and f"{float(good['wt_ml']):.1f}" in page.text
     texts = [path for pattern in ("*.csv", "*.json*", "*.html") for path in tmp_path.glob(f"out/**/{pattern}")]
     written = (result.stdout + result.stderr + "".join(map(Path.read_text, texts))).lower()
-    assert not any(word in written for word in ("quillfeather", "zebedee", "mrn884213", "19570203"))
+    assert not any(word in written for word in ("quillfeather", "zebedee", "mrn884213", "19570203", "li wu", "02.1957"))

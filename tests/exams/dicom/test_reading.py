@@ -98,6 +98,17 @@ def test_two_visits_are_one_patient_and_take_the_masks_in_their_folders(tmp_path
         ({"SeriesDescription": "localizer_t1"}, None),
         ({"SeriesDescription": "t1_post_SUB"}, None),
         ({"SeriesDescription": "t1", "ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, None),
+        ({"SeriesDescription": "field map", "EchoTime": 2.3, "RepetitionTime": 20}, None),
+        ({"SeriesDescription": "x", "EchoTime": 2.2, "RepetitionTime": 5, "FlipAngle": 55}, None),
+        ({"SeriesDescription": "T2", "EchoTime": 60, "RepetitionTime": 700, "ScanningSequence": "GR"}, None),
+        ({"SeriesDescription": "x", "EchoTime": 30, "RepetitionTime": 500, "EchoPlanarPulseSequence": "YES"}, None),
+        ({"SeriesDescription": "Ax FLAIR", "EchoTime": 9, "RepetitionTime": 2000, "InversionTime": 860}, "t1"),
+        ({"SeriesDescription": "AXIAL FSE", "EchoTime": 102, "RepetitionTime": 4000}, "t2"),
+        ({"SeriesDescription": "T1", "ContrastBolusAgent": "keine"}, "t1"),
+        ({"SeriesDescription": "T1", "ImageType": ["DERIVED", "PRIMARY", "DIXON", "FAT"]}, None),
+        ({"SeriesDescription": "T2", "BodyPartExamined": "HIPPOCAMPUS"}, "t2"),
+        ({"SeriesDescription": "T2", "BodyPartExamined": "BRAIN_CSPINE"}, "t2"),
+        ({"SeriesDescription": "T2", "BodyPartExamined": "CSPINE"}, None),
         ({"SeriesDescription": "anat-T1w", "ImageType": ["DERIVED", "SECONDARY"]}, "t1"),
     ],
 )
@@ -106,13 +117,13 @@ def test_a_series_is_recognised(tmp_path, tags, sequence):
     assert list(find_exams(tmp_path)[0].images) == ([sequence] if sequence else [])
 
 
-def test_reformats_give_way_and_an_ambiguous_choice_is_the_users(tmp_path):
+def test_reformats_give_way_and_the_user_may_name_any_series(tmp_path):
     save_study(tmp_path, ARRAYS, AFFINE)
     derived = {"ImageType": ["DERIVED", "PRIMARY", "MPR"], "SeriesNumber": 101}
     save_series(tmp_path, ARRAYS[0], AFFINE, **PROTOCOL["t1c"] | derived)
     assert find_exams(tmp_path)[0].read().images["t1c"].sum(dtype=float) == ARRAYS[1].sum()
     save_series(tmp_path, ARRAYS[2], AFFINE, SeriesNumber=13, SeriesDescription="COR T1 POST Quillfeather")
-    assert "(series 3 'AX T1 SE +C', series 13 'COR T1 POST *'). Name one with --t1c" in problem(tmp_path)
+    assert "series 3 'AX T1 SE +C', series 13 'COR T1 POST', " in problem(tmp_path, t1c=1)
     for choice, expected in [(3, 1), ("13", 2), ("cor", 2), (101, 0)]:
         assert (
             find_exams(tmp_path)[0].choose({"t1c": choice}).read().images["t1c"].sum(dtype=float)

@@ -131,9 +131,7 @@ def test_sequences_may_differ_in_axis_order(tmp_path, phantom):
 def test_every_problem_of_an_exam_is_listed(tmp_path, phantom):
     arrays, affine = phantom
     folder = save_exam(tmp_path / "p", [arrays[0], arrays[1], arrays[2][1:]], affine)
-    save(folder / "p_T1.nii", arrays[0], affine)
-    doubled, missing, mask, grid = problems(folder, with_truth=True)
-    assert "2 T1 images (p-t1n.nii.gz, p_T1.nii)" in doubled
+    missing, mask, grid = problems(folder, with_truth=True)
     assert "no FLAIR image (found t1, t1c, t2). Add it, or pass --allow_missing." in missing
     assert "no mask" in mask
     assert "p-t2w.nii.gz: its grid (39x48x38" in grid

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from brainbundles import BundleError
 from brainbundles.exams.grid import Grid
-from brainbundles.exams.reading.volumes import read_volume, write_volume
+from brainbundles.exams.reading.volumes import read_volume, voxel_files, write_volume
 from tests.support import AXIS_ORDERS, save
 
 
@@ -112,8 +112,55 @@ def test_a_huge_volume_is_refused_from_its_header_alone(tmp_path):
 
 def test_nan_and_flat_images_are_refused(tmp_path):
     array = np.ones((3, 3, 3), np.float32)
-    array[0, 0] = np.nan
+    array[1, 1] = np.nan
     with pytest.raises(BundleError, match="3 voxels are NaN"):
         read_volume(save(tmp_path / "nan.nii", array, np.eye(4)))
     with pytest.raises(BundleError, match="not that of a volume"):
         read_volume(save(tmp_path / "flat.nii", array[:, :, :1], np.eye(4)))
+
+
+@pytest.mark.parametrize("background", [0, -2.5])
+def test_a_nan_background_is_a_blank_one(tmp_path, phantom, background):
+    clean = np.where(phantom[0][0] > 0, phantom[0][0], background).astype(np.float32)
+    marked = clean.copy()
+    marked[clean == 0] = marked[0] = np.nan
+    np.testing.assert_array_equal(read_volume(save(tmp_path / "t1.nii", marked, phantom[1])).array, clean)
+
+
+@pytest.mark.parametrize("suffix", [".nhdr", ".mhd", ".hdr"])
+def test_voxels_beside_their_header_are_read_only_where_that_is_allowed(tmp_path, suffix):
+    array, affine = np.arange(4 * 5 * 6, dtype=np.int16).reshape(4, 5, 6), oblique_affine(0)
+    path = tmp_path / f"my t1{suffix}"
+    SimpleITK.WriteImage(SimpleITK.ReadImage(save(tmp_path / "in/t1.nii", array, affine)), path, suffix != ".hdr")
+    volume, (voxels,) = read_volume(path, detached=True), voxel_files(path)
+    np.testing.assert_array_equal(volume.array, array)
+    np.testing.assert_allclose(volume.grid.affine, affine, atol=1e-4)
+    with pytest.raises(BundleError, match="lie in another file"):
+        read_volume(path)
+    voxels.write_bytes(voxels.read_bytes()[:100])
+    with pytest.raises(BundleError, match="truncated"):
+        read_volume(path, detached=True)
+    voxels.unlink()
+    with pytest.raises(BundleError, match="is not beside it"):
+        read_volume(path, detached=True)
+
+
+@pytest.mark.parametrize("pointer", ["../other.raw", "{}/other.raw", "below/other.raw", "LIST", "s%d.raw 1 2 1"])
+def test_a_header_names_no_file_outside_its_folder(tmp_path, pointer):
+    (tmp_path / "in/below").mkdir(parents=True)
+    for folder in (tmp_path, tmp_path / "in/below"):
+        (folder / "other.raw").write_bytes(bytes(8))
+    headers = {
+        "t1.nhdr": "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 2\nencoding: raw\ndata file: ",
+        "t1.mhd": "NDims = 3\nDimSize = 2 2 2\nElementType = MET_UCHAR\nElementDataFile = ",
+    }
+    for name, header in headers.items():
+        (tmp_path / "in" / name).write_text(f"{header}{pointer.format(tmp_path)}\n")
+        with pytest.raises(BundleError, match="outside its folder"):
+            read_volume(tmp_path / "in" / name, detached=True)
+
+
+def test_analyze_is_refused_since_it_has_no_left(tmp_path):
+    nib.save(nib.AnalyzeImage(np.ones((3, 3, 3), np.int16), np.eye(4)), tmp_path / "t1.hdr")
+    with pytest.raises(BundleError, match="does not say where left is"):
+        read_volume(tmp_path / "t1.hdr", detached=True)

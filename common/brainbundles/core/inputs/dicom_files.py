@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import gzip
 import io
+import logging
+import struct
 import zipfile
-import zlib
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import IO, NamedTuple
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.inputs.tree import is_picture, volume_stem, walk
 
-SUFFIXES = (".dcm", ".ima", ".dicom")
+logger = logging.getLogger(__name__)
+SUFFIXES = (".dcm", ".ima", ".dicom", ".dcm.gz")
 MAX_ZIP_GB, MAX_MEMBER_GB, MAX_MEMBERS = 8, 1, 100_000
-ZIP_DAMAGE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
-_OTHER_SUFFIXES = (".json", ".csv", ".tsv", ".txt", ".html", ".npy", ".npz", ".pt", ".h5", ".tar", ".gz")
+_OTHER_SUFFIXES = (".json", ".csv", ".tsv", ".txt", ".html", ".npy", ".npz", ".pt", ".h5", ".tar", ".gz", ".raw")
 
 
 class DicomFile(NamedTuple):
@@ -30,8 +31,15 @@ class DicomFile(NamedTuple):
         return self.file / self.member
 
     def open(self) -> IO[bytes]:
-        # A member is inflated whole, since seeking within one starts again from its beginning.
-        return io.BytesIO(_zip(self.file).read(self.member)) if self.member else self.file.open("rb")
+        # What is compressed is inflated whole, since seeking within it starts again from its beginning.
+        stream = io.BytesIO(_zip(self.file).read(self.member)) if self.member else self.file.open("rb")
+        if self.path.suffix.lower() != ".gz":
+            return stream
+        with stream, gzip.open(stream) as inflated:
+            content = inflated.read(int(MAX_MEMBER_GB * 1e9))
+            if inflated.read(1):
+                raise BundleError(f"{self.path}: too large, past the limit of {MAX_MEMBER_GB} GB. Unpack it.")
+        return io.BytesIO(content)
 
 
 def _zip(path: Path) -> zipfile.ZipFile:
@@ -45,12 +53,27 @@ def _open_zip(path: Path, version: int) -> zipfile.ZipFile:
 
 def _may_be_dicom(path: Path) -> bool:
     other = volume_stem(path) or is_picture(path) or path.suffix.lower() in _OTHER_SUFFIXES
-    return not other and path.name.upper() != "DICOMDIR"
+    return path.name.lower().endswith(SUFFIXES) or (not other and path.name.upper() != "DICOMDIR")
+
+
+def _starts_with_tags(start: bytes) -> bool:
+    """Whether a file without DICOM's preamble begins with three rising tags of the groups that come first."""
+    offset, tags = 0, [(0, -1)]
+    while len(tags) < 4 and offset + 12 <= len(start):
+        group, element, kind, short, long = struct.unpack_from("<HH2sHI", start, offset)
+        if group not in (2, 8) or (group, element) <= tags[-1]:
+            return False
+        tags.append((group, element))
+        explicit = kind.isalpha() and kind.isupper()
+        offset += 12 + long if kind == b"OB" else 8 + (short if explicit else int.from_bytes(kind, "little"))
+    return len(tags) == 4
 
 
 def _is_dicom(name: str, file: IO[bytes]) -> bool:
     with file:
-        return name.lower().endswith(SUFFIXES) or file.read(132)[128:] == b"DICM"
+        return (
+            name.lower().endswith(SUFFIXES) or (start := file.read(512))[128:132] == b"DICM" or _starts_with_tags(start)
+        )
 
 
 def _members(path: Path) -> list[DicomFile]:
@@ -81,15 +104,16 @@ def find_dicom(root: Path) -> tuple[list[DicomFile], dict[Path, str]]:
     """Return the DICOM files below `root`, and the reason for each zip that is refused."""
     found, refused = [], {}
     for path in (path for _, paths in walk(root, _may_be_dicom) for path in paths if path.is_file()):
-        if path.suffix.lower() != ".zip":
-            with contextlib.suppress(PermissionError):
-                found += [DicomFile(path)] * (path.suffix.lower() in SUFFIXES or _is_dicom(path.name, path.open("rb")))
-            continue
         try:
-            found += _members(path)
+            if path.suffix.lower() == ".zip":
+                found += _members(path)
+            elif path.name.lower().endswith(SUFFIXES) or _is_dicom(path.name, path.open("rb")):
+                found.append(DicomFile(path))
+        except PermissionError:
+            logger.warning("%s: passed over, since you may not read it.", path)
         except BundleError as error:
             refused[path] = str(error)
-        except ZIP_DAMAGE:
+        except Exception:  # zipfile raises errors of many kinds
             refused[path] = f"{path}: truncated, damaged or no zip. Download or export it again."
     return found, refused
 

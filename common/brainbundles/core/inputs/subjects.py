@@ -22,6 +22,13 @@ def public_id(text: str) -> str | None:
     return max(found)[1] if found else None
 
 
+def numbered_patient(text: str) -> str | None:
+    """Return a patient whom `text` names by a word and a number, as in patient01, Case_1 or P-001."""
+    found = re.search(r"(?<![a-z])(patient|pat|pt|p|subject|subj|sub|case|id)[-_ ]?0*(\d+)", text.lower())
+    # Siemens's protocols have p2 to p4 in their names, for the acceleration.
+    return f"{found[1]}{found[2]}" if found and not (found.start() and found[0] in ("p2", "p3", "p4")) else None
+
+
 def patient_name(case: str) -> str:
     """Return the patient that a case's name implies: its BraTS ID, its BIDS subject, or else the case itself."""
     subject = re.search(r"(?<![a-zA-Z0-9])sub-[a-zA-Z0-9]+", case)

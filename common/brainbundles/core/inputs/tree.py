@@ -10,8 +10,10 @@ from brainbundles.core.errors import BundleError
 from brainbundles.core.outputs import ledger
 from brainbundles.core.outputs.results_folder import RECORD, read_record
 
-ITK_READERS = {".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
-SUFFIXES = (".nii.gz", ".nii", *ITK_READERS)
+ITK_READERS = {".nrrd": "NrrdImageIO", ".nhdr": "NrrdImageIO", ".mha": "MetaImageIO", ".mhd": "MetaImageIO"}
+SUFFIXES = (".nii.gz", ".nii", *ITK_READERS, ".hdr")
+# Headers whose voxels lie in a second file.
+DETACHED_SUFFIXES = (".nhdr", ".mhd", ".hdr")
 
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".gif", ".webp", ".mat")
 FOLD_FILE = "cvind.mat"

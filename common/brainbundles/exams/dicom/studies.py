@@ -1,100 +1,92 @@
-"""Makes an exam of each study in a heap of DICOM files."""
+"""Makes an exam of each visit in a heap of DICOM files."""
 
 from __future__ import annotations
 
+import itertools
 import os
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from brainbundles.core.inputs.dicom_files import DicomFile, case_name
-from brainbundles.exams.dicom.sequences import is_derived, recognise
-from brainbundles.exams.dicom.series import DAMAGE, Series, keep_values_out_of_logs, read_dataset, read_frames
-from brainbundles.exams.reading.exam import Exam, Source
+from brainbundles.engines.case import Doubt
+from brainbundles.exams.dicom.visits import Study, body_part_elsewhere, read_studies, same_visits
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.reading.source import Source
 
-_ELSEWHERE = re.compile(
-    "SPINE|ABDOM|PELVI|CHEST|BREAST|HEART|LIVER|KIDNEY|PROSTATE|KNEE|HIP|SHOULDER|ANKLE|FOOT|HAND|WRIST|ELBOW|LEG|EXTREM"
-)
-
-
-@dataclass
-class _Study:
-    """`person` holds the patient's ID and name, which only ever serve to compare studies."""
-
-    date: str
-    person: tuple[str, str]
-    series: dict[str, list[Series]] = field(default_factory=lambda: defaultdict(list))
-
-    @property
-    def stacks(self) -> list[Series]:
-        stacks = [stack for stacks in self.series.values() for stack in stacks]
-        return sorted(stacks, key=lambda stack: (stack.tags.number.zfill(12), stack.tags.series, stack.tags.echo))
-
-    @cached_property
-    def folders(self) -> set[Path]:
-        return {frame.file.path.parent for stack in self.stacks for frame in stack.frames}
+# Studies that begin further apart than this may lie on either side of an operation.
+MAX_VISIT_HOURS = 3
+_MODALITIES = {"CT": "a CT scan", "PT": "a PET scan", "US": "an ultrasound scan", "CR": "an X-ray", "DX": "an X-ray"}
 
 
-def _read_studies(files: Sequence[DicomFile]) -> tuple[list[_Study], list[Path]]:
-    """Return the studies, oldest first, and the files whose headers cannot be read."""
-    keep_values_out_of_logs()
-    studies: dict[tuple[str, str], _Study] = {}
-    damaged = []
-    for file in files:
-        try:
-            dataset = read_dataset(file)
-            person = str(dataset.get("PatientID") or ""), str(dataset.get("PatientName") or "")
-            for tags, frame in read_frames(file, dataset):
-                study = studies.setdefault((tags.study, person[0]), _Study(str(dataset.get("StudyDate")), person))
-                stacks = study.series[tags.series]
-                if not (stack := next((each for each in stacks if each.takes(tags, frame)), None)):
-                    stacks.append(stack := Series(tags))
-                stack.frames.append(frame)
-        except DAMAGE:
-            damaged.append(file.path)
-    return [studies[key] for key in sorted(studies, key=lambda key: (studies[key].date, key))], damaged
+def _folder(studies: Sequence[Study], root: Path) -> Path:
+    folder = Path(os.path.commonpath([folder for study in studies for folder in study.folders]))
+    return root if folder == root.parent else folder  # the input is one file
 
 
-def _exam(study: _Study, folder: Path) -> Exam:
-    exam, stacks = Exam("", folder), study.stacks
+def _joining_doubts(studies: Sequence[Study], folder: Path) -> list[Doubt]:
+    studies = [study for study in studies if study.anatomy]
+    clocks = [study.visit.clock for study in studies if study.visit.clock]
+    spaces = {stack.tags.space or study for study in studies for stack in study.anatomy}
+    if len(studies) < 2 or len(spaces) == 1:
+        return []
+    hours = (max(clocks) - min(clocks)) / 3600 if clocks else 0
+    if studies[0].visit.date and hours <= MAX_VISIT_HOURS:
+        return []
+    cause = f"lie {hours:.0f} hours apart" if studies[0].visit.date else "have no date"
+    message = f"{folder}: its scans come from {len(studies)} studies of one patient, which {cause}."
+    return [Doubt("review", f"{message} Check that they are one visit.")]
+
+
+def _exam(studies: Sequence[Study], folder: Path) -> Exam:
+    exam = Exam("", folder, doubts=_joining_doubts(studies, folder))
+    stacks = {stack: clues for study in studies for stack, clues in study.stacks.items()}
     if not (scans := [stack for stack in stacks if stack.tags.modality == "MR"]):
-        exam.problems.append(f"{folder}: a {stacks[0].tags.modality} scan, not MRI. Give a brain MRI.")
-    elif not (scans := [stack for stack in scans if not _ELSEWHERE.search(stack.tags.body_part)]):
-        part = next(filter(None, (_ELSEWHERE.search(stack.tags.body_part) for stack in stacks)))
-        exam.problems.append(f"{folder}: not a brain scan, since its body part is {part.string}. Give a brain MRI.")
-    sequences = {stack: recognise(stack) for stack in scans}
-    originals = {sequence for stack, sequence in sequences.items() if not is_derived(stack)}
-    for stack, sequence in sequences.items():
-        usable = sequence and not (is_derived(stack) and sequence in originals)
-        (exam.images.setdefault(sequence or "", []) if usable else exam.spare).append(Source(stack.path, series=stack))
+        kind = _MODALITIES.get(next(iter(stacks)).tags.modality, "an image of another kind")
+        exam.problems.append(f"{folder}: {kind}, not MRI. Give a brain MRI.")
+    elif all(map(body_part_elsewhere, scans)):
+        part = body_part_elsewhere(scans[0])
+        exam.problems.append(f"{folder}: not a brain scan, since its body part is {part}. Give a brain MRI.")
+    for stack, clues in stacks.items():
+        exam.add(Source(stack.path, series=stack), clues)
     return exam
 
 
+def _numbered(names: Sequence[str], taken: Collection[str]) -> list[str]:
+    """Number the names that are shared or `taken`."""
+    shared, used, numbered = Counter(name.lower() for name in (*names, *taken)), set(map(str.lower, taken)), []
+    for name in names:
+        options = [name] if shared[name.lower()] == 1 else (f"{name}/study_{number}" for number in itertools.count(1))
+        numbered.append(next(option for option in options if option.lower() not in used))
+        used.add(numbered[-1].lower())
+    return numbered
+
+
 def dicom_exams(files: Sequence[DicomFile], root: Path, taken: Collection[str]) -> list[Exam]:
-    """Name each study after its folder, never its patient. Those that share one, or a `taken` name, are numbered."""
-    studies, damaged = _read_studies(files)
-    exams = [_exam(study, root if not files[0].member and root.is_file() else _folder(study)) for study in studies]
-    for path in damaged:
-        problem = f"{path}: its DICOM header is truncated or damaged. Export it again, or remove it."
-        owners = [exam for exam, study in zip(exams, studies, strict=True) if path.parent in study.folders]
-        if len(owners) == 1:
+    """Name each visit after its folder, never its patient. Those that share one, or a `taken` name, are numbered."""
+    studies, damaged = read_studies(files)
+    visits = same_visits(studies)
+    # A study that is an exam by itself has the name that it would have without the joining of others.
+    own = dict(
+        zip(studies, _numbered([case_name(_folder([each], root), root) for each in studies], taken), strict=True)
+    )
+    exams = []
+    for visit in visits:
+        single = len(visit) == 1 or visit[0].complete
+        exams.append(exam := _exam(visit, _folder(visit[:1] if single else visit, root)))
+        exam.case = own[visit[0]] if single else ""
+    folders = [set().union(*(study.folders for study in visit)) for visit in visits]
+    for path, problem in damaged.items():
+        if len(owners := [exam for exam, each in zip(exams, folders, strict=False) if path.parent in each]) == 1:
             owners[0].problems.append(problem)
         else:  # it could be anyone's, and the others are still done
             exams.append(Exam("", path, problems=[problem]))
-    names = [case_name(exam.source, root) for exam in exams]
-    shared, numbers = Counter(name.lower() for name in (*names, *taken)), Counter[str]()
-    for exam, name in zip(exams, names, strict=True):
-        numbers[name.lower()] += 1
-        exam.case = name if shared[name.lower()] == 1 else f"{name}/study_{numbers[name.lower()]}"
-    first_visits: dict[tuple[str, str], str] = {}
-    visits = Counter(study.person for study in studies if any(study.person))
-    for exam, study in zip(exams, studies, strict=False):
-        exam.patient = first_visits.setdefault(study.person, exam.case) if visits[study.person] > 1 else None
+    rest = [exam for exam in exams if not exam.case]
+    names = _numbered([case_name(exam.source, root) for exam in rest], [*taken, *(exam.case for exam in exams)])
+    for exam, name in zip(rest, names, strict=True):
+        exam.case = name
+    people = [visit[0].visit.person for visit in visits]
+    counts, first_visits = Counter(filter(any, people)), dict[tuple[str, str], str]()
+    for exam, person in zip(exams, people, strict=False):
+        exam.patient = first_visits.setdefault(person, exam.case) if counts[person] > 1 else None
     return exams
-
-
-def _folder(study: _Study) -> Path:
-    return Path(os.path.commonpath(list(study.folders)))

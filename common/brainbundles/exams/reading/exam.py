@@ -5,54 +5,28 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
-from brainbundles.core.inputs.tree import volume_stem
 from brainbundles.engines.case import Doubt
 from brainbundles.exams.grid import Grid
+from brainbundles.exams.reading.choice import choose_scans
+from brainbundles.exams.reading.clues import Clues
 from brainbundles.exams.reading.masks import MaskFile
-from brainbundles.exams.reading.names import series_number
-from brainbundles.exams.reading.volumes import Volume, read_volume
+from brainbundles.exams.reading.source import Shelf
+from brainbundles.exams.reading.source import Source as Source
+from brainbundles.exams.reading.volumes import Volume
 from brainbundles.exams.task import GLIOMA, SEQUENCES, Task, sequence_title
 
-if TYPE_CHECKING:
-    from brainbundles.exams.dicom.series import Series
-
-
-class Source(NamedTuple):
-    """Where a sequence is stored: a file, with the channel if it is 4D, or a DICOM series and its first file.
-
-    A `volume` that is already in memory takes the file's place.
-    """
-
-    path: Path
-    channel: int | None = None
-    series: Series | None = None
-    volume: Volume | None = None
-
-    @property
-    def title(self) -> str:
-        return self.series.title if self.series else self.path.name
-
-    @property
-    def files(self) -> list[Path]:
-        return list(dict.fromkeys(frame.file.file for frame in self.series.frames)) if self.series else [self.path]
-
-    def fit(self, choice: str) -> int:
-        """How well the user's words name it: 2 as its number or its whole name, 1 as a part of its name, else 0."""
-        stem = self.series.tags.description if self.series else volume_stem(self.path) or ""
-        number = self.series.tags.number if self.series else series_number(stem)
-        if choice.lower() in (number, stem.lower(), self.title.lower()):
-            return 2
-        return int(choice.lower() in stem.lower() and not (number and choice.isdecimal()))
+# The choice that leaves a sequence out.
+NO_SCAN = "none"
 
 
 def _titles(sources: list[Source]) -> str:
-    return ", ".join(source.title for source in sources)
+    return ", ".join(source.title_and_reason for source in sources)
 
 
 def _off_grid(path: Path, grid: Grid, reference: Volume) -> str:
@@ -77,8 +51,10 @@ class Scans(NamedTuple):
 
 @dataclass
 class Exam:
-    """What was found on disk for one case. Doubles and other `problems` are kept, to be reported on reading.
+    """What was found on disk for one case. Its `problems` are kept, to be reported on reading.
 
+    Until it is settled, `images` holds every candidate under the sequence that it seems to be. `choices` holds the
+    user's words for some scans, from a `choices_file`, and `left_out` the sequences that the user does not want.
     `spare` holds the scans that were taken for none of the sequences. `patient` is set where DICOM tags link visits.
     `doubts` holds those that came up in finding its scans. A `partial` exam is known to lack sequences, and a
     `tumour_free` one needs no mask. `split` is set where a table of exams gives it.
@@ -97,6 +73,9 @@ class Exam:
     partial: bool = False
     tumour_free: bool = False
     split: str | None = None
+    choices: dict[str, str] = field(default_factory=dict)
+    choices_file: Path | None = None
+    left_out: tuple[str, ...] = ()
 
     @property
     def reference(self) -> str:
@@ -108,7 +87,8 @@ class Exam:
 
     @property
     def files(self) -> list[Path]:
-        return [*(file for source in self.sources for file in source.files), *(mask.path for mask in self.masks)]
+        scans = [file for source in self.sources for file in source.files]
+        return [*scans, *(mask.path for mask in self.masks), *filter(None, [self.choices_file])]
 
     @property
     def labelled(self) -> bool:
@@ -117,41 +97,79 @@ class Exam:
     def path(self, sequence: str) -> Path:
         return self.images[sequence][0].path
 
+    def add(self, source: Source, clues: Clues | str) -> None:
+        """Add a candidate with its clues, or a spare scan with the reason."""
+        if isinstance(clues, str):
+            self.spare.append(source._replace(reason=clues))
+        else:
+            self.images.setdefault(clues.sequence, []).append(source._replace(clues=clues))
+
     def choose(self, choices: Mapping[str, object]) -> Exam:
-        """Return the exam with the scans that the user names for some sequences, by number or by a part of the name."""
-        chosen = {}
-        for sequence, choice in choices.items():
-            if choice is None or self.problems:
+        """Return the exam with the scans that the user names for some sequences, by number or by a part of the name.
+
+        The exam's own `choices` come before those given here.
+        """
+        wanted = {name: str(choice) for name, choice in {**choices, **self.choices}.items() if choice is not None}
+        left_out = tuple(name for name, choice in wanted.items() if choice.lower() == NO_SCAN)
+        chosen: dict[str, Source] = {}
+        for sequence, choice in wanted.items():
+            if self.problems or sequence in left_out:
                 continue
-            best = max(source.fit(str(choice)) for source in self.sources)
-            chosen[sequence] = [source for source in self.sources if best and source.fit(str(choice)) == best]
-            if len(chosen[sequence]) != 1 or list(chosen.values()).count(chosen[sequence]) > 1:
+            best = max(source.fit(choice) for source in self.sources)
+            fitting = [source for source in self.sources if best and source.fit(choice) == best]
+            # A series' number names its magnitude, and not its phase or its other echo.
+            fitting = [source for source in fitting if not source.reason] or fitting if best == 2 else fitting
+            if len(fitting) != 1 or fitting[0] in chosen.values():
+                where = f"'{choice}' under {sequence} in {self.choices_file}" if sequence in self.choices else None
                 raise BundleError(
-                    f"{self.source}: --{sequence} {choice} must fit one scan, which no other flag names. "
-                    f"Choose from: {_titles(self.sources)}."
+                    f"{self.source}: {where or f'--{sequence} {choice}'} must fit one scan, which is named for no "
+                    f"other sequence. Choose from: {_titles(self.sources)}."
                 )
-        taken = [source for (source,) in chosen.values()]
-        images = {name: [each for each in sources if each not in taken] for name, sources in self.images.items()}
-        images = {name: sources for name, sources in (images | chosen).items() if sources}
-        used = [source for sources in images.values() for source in sources]
-        return replace(self, images=images, spare=[source for source in self.sources if source not in used])
+            chosen[sequence] = fitting[0]
+        rest = {name: [each for each in self.images[name] if each not in chosen.values()] for name in self.images}
+        images = {name: sources for name, sources in rest.items() if sources and name not in wanted}
+        used = [*chosen.values(), *(source for sources in images.values() for source in sources)]
+        return replace(
+            self,
+            images=images | {name: [source._replace(clues=None, reason="")] for name, source in chosen.items()},
+            spare=[source for source in self.sources if source not in used],
+            left_out=(*self.left_out, *left_out),
+            partial=self.partial or bool(left_out),
+        )
+
+    def settle(self, shelf: Shelf) -> None:
+        """Keep the best candidate for each sequence. This reads voxels where names leave a T1's contrast open."""
+        doubled = any(len(sources) > 1 for sources in self.images.values())
+        if self.problems or not (doubled or any(source.clues for source in self.sources)):
+            return
+        images, self.spare, doubts = choose_scans(self.images, self.spare, self.left_out, self.source, shelf)
+        self.images, self.doubts = {name: [source] for name, source in images.items()}, [*self.doubts, *doubts]
 
     def for_task(self, task: Task) -> Exam:
-        """Return the exam with just the sequences that `task` reads."""
+        """Return a settled exam with just the sequences that `task` reads."""
         images = {name: sources for name, sources in self.images.items() if name in task.sequences}
-        spare = [*self.spare, *(each for name in self.images if name not in images for each in self.images[name])]
+        unread = (each for name in self.images if name not in images for each in self.images[name])
+        spare = [*self.spare, *(each._replace(reason="the bundle does not read this sequence") for each in unread)]
         problems = list(self.problems)
         if self.images and not images:
             found, wanted = (", ".join(map(sequence_title, names)) for names in (self.images, task.sequences))
             problems.append(f"{self.source}: has {found}, and this bundle reads {wanted}. Use or train another.")
         return replace(self, task=task, images=images, spare=spare, problems=problems)
 
-    def read(self, *, allow_missing: bool = False, with_truth: bool = False, any_grid: bool = False) -> Scans:
-        """Read every file, and raise one error that lists all that is wrong with them."""
+    def read(
+        self,
+        *,
+        allow_missing: bool = False,
+        with_truth: bool = False,
+        any_grid: bool = False,
+        shelf: Shelf | None = None,
+    ) -> Scans:
+        """Settle the exam, read every file, and raise one error that lists all that is wrong with them."""
         if self.problems:
             raise BundleError(*self.problems)
+        self.settle(shelf := shelf or Shelf())
         problems = self._naming_problems(allow_missing or self.partial)
-        volumes = self._read_images(problems)
+        volumes = self._read_images(problems, shelf)
         reference = next((volumes[sequence] for sequence in self.task.reference if sequence in volumes), None)
         labels, marked = self._read_truth(reference, problems) if with_truth else (None, ())
         for volume in volumes.values():
@@ -164,14 +182,9 @@ class Exam:
         return Scans(images, reference.grid, labels, grids, marked)
 
     def _naming_problems(self, allow_missing: bool) -> list[str]:
-        problems = [
-            f"{self.source}: {len(sources)} {sequence_title(sequence)} images "
-            f"({_titles(sources)}). Name one with --{sequence}, or move the rest out."
-            for sequence, sources in self.images.items()
-            if len(sources) > 1
-        ]
+        problems = []
         missing = [sequence for sequence in self.task.sequences if sequence not in self.images]
-        if not self.images and self.spare and not self.spare[0].series:
+        if not self.images and self.spare and not (self.spare[0].series or self.spare[0].reason):
             problems.append(
                 f"{self.spare[0].path}: its name gives no sequence, and no dataset.json declares its channels. "
                 f"End the names with _{', _'.join(self.task.sequences)}, or "
@@ -186,20 +199,15 @@ class Exam:
             problems.append(problem)
         return problems
 
-    def _read_images(self, problems: list[str]) -> dict[str, Volume]:
-        files = {}
-        for (path, series), loaded in {
-            (each.path, each.series): each.volume for each, *_ in self.images.values()
-        }.items():
+    def _read_images(self, problems: list[str], shelf: Shelf) -> dict[str, Volume]:
+        volumes = {}
+        for sequence, (source,) in self.images.items():
             try:
-                files[path, series] = loaded or (series.read() if series else read_volume(path))
+                volume = shelf.read(source)
             except BundleError as error:
                 problems.extend(error.args)
-        volumes = {}
-        for sequence, ((path, channel, series, *_), *_) in self.images.items():
-            if (path, series) not in files:
                 continue
-            array, grid = files[path, series].array, files[path, series].grid
+            path, channel, array, grid = source.path, source.channel, volume.array, volume.grid
             channels = array.shape[3] if array.ndim > 3 else 1
             if channel is None and channels > 1:
                 problems.append(

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import logging
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
-from brainbundles.core.errors import BundleError
+from brainbundles.core.errors import BundleError, case_error, first_few
 from brainbundles.core.imports import require
 from brainbundles.core.inputs.dicom_files import case_name, find_dicom
-from brainbundles.core.inputs.subjects import public_id
 from brainbundles.core.inputs.tree import SUFFIXES, existing, is_picture, volume_stem, walk
 from brainbundles.exams.reading.declaration import Declaration, find_declaration
 from brainbundles.exams.reading.exam import Exam, Source
+from brainbundles.exams.reading.folders import named_exams, read_names, unnamed_exams
 from brainbundles.exams.reading.masks import MaskFile
-from brainbundles.exams.reading.names import MASK, OTHER, Name, parse_name, series_number
+from brainbundles.exams.reading.names import MASK, parse_name
+from brainbundles.exams.reading.overrides import apply_choices
 from brainbundles.exams.reading.schemes import Scheme, named_scheme
-from brainbundles.exams.task import GLIOMA, SEQUENCES, Task
+from brainbundles.exams.task import GLIOMA, Task
+
+logger = logging.getLogger(__name__)
+_UNREAD = re.compile(
+    r"\.(?:(?P<scan>mg[hz]|mnc(?:\.gz)?|par|gipl(?:\.gz)?|brik(?:\.gz)?|mif(?:\.gz)?|nii\.(?:bz2|zst|xz)|(?:nrrd|hdr)\.gz)"
+    r"|zip|tar(?:\.\w+)?|tgz|7z|rar|iso)$",
+    re.IGNORECASE,
+)
 
 
 def find_exams(path: str | Path, label_scheme: str | None = None, sequences: Sequence[str] = ()) -> list[Exam]:
@@ -26,7 +35,8 @@ def find_exams(path: str | Path, label_scheme: str | None = None, sequences: Seq
     Files may also be named after any further `sequences`.
     """
     exams = [exam for exam in _find(path, label_scheme, False, sequences) if exam.sources or exam.problems]
-    exams = sorted(exams + _from_dicom(existing(path), exams, named_scheme(label_scheme)), key=lambda exam: exam.case)
+    exams += _from_dicom(existing(path), exams, named_scheme(label_scheme))
+    exams = sorted(exams + _unread(existing(path), exams), key=lambda exam: exam.case)
     if not exams and any(files for _, files in walk(existing(path), is_picture)):
         raise BundleError(f"{path}: holds 2D slices, and this bundle reads MRI volumes. Use the bundle saetcn.")
     if not exams:
@@ -35,6 +45,28 @@ def find_exams(path: str | Path, label_scheme: str | None = None, sequences: Seq
             "unpack any archive that is not a zip of DICOM."
         )
     return exams
+
+
+def _unread(root: Path, exams: list[Exam]) -> list[Exam]:
+    """Name the volumes and archives that are in no exam. Return a failed one for each folder of unreadable scans."""
+    used, failed, passed = {file for exam in exams for file in exam.files} | {exam.source for exam in exams}, [], []
+    taken = {exam.case.lower() for exam in exams}
+    for folder, files in walk(root, lambda path: volume_stem(path) or _UNREAD.search(path.name)):
+        files = [file for file in files if file not in used and parse_name(volume_stem(file) or "").role != MASK]
+        foreign = [file for file in files if (suffix := _UNREAD.search(file.name)) and suffix["scan"]]
+        source = root if root.is_file() else folder
+        if foreign and (case := case_name(source, root)).lower() not in taken and not used & {folder}:
+            problem = f"{foreign[0]}: in a format that is not read. Convert the scans to NIfTI."
+            failed.append(Exam(case, source, problems=[problem]))
+        else:
+            passed += [file.relative_to(root.parent).as_posix() for file in files if not _is_labels(folder)]
+    if passed and exams:
+        logger.warning("Passed over, as part of no exam: %s", ", ".join(first_few(passed, 20)))
+    return failed
+
+
+def _is_labels(folder: Path) -> bool:
+    return folder.name.lower().startswith(("label", "mask", "seg"))
 
 
 def _from_dicom(root: Path, others: list[Exam], scheme: Scheme | None) -> list[Exam]:
@@ -72,8 +104,9 @@ def _find(path: str | Path, label_scheme: str | None, masks_alone: bool, sequenc
     for folder, files in walk(root, volume_stem):
         try:
             exams += _exams_in(folder, files, scheme, masks_alone, sequences) if files else []
-        except BundleError as error:
-            exams.append(Exam("", folder, problems=list(error.args), mask_problems=list(error.args)))
+        except Exception as error:
+            problems = case_error(error, folder).args
+            exams.append(Exam("", folder, problems=list(problems), mask_problems=list(problems)))
     if root.is_file():
         for exam in exams:
             exam.case, exam.source = volume_stem(root) or root.name, root
@@ -86,77 +119,21 @@ def _find(path: str | Path, label_scheme: str | None, masks_alone: bool, sequenc
     return sorted(exams, key=lambda exam: exam.case)
 
 
-def _name(stem: str, sequences: Sequence[str]) -> Name:
-    """Read a file's name, which may end with a sequence of the user's own."""
-    for sequence in sorted(set(sequences) - set(SEQUENCES), key=len, reverse=True):
-        if found := re.fullmatch(rf"(?:(.*?)[\W_]+)?{sequence.replace('_', '[-_. ]+')}", stem, re.IGNORECASE):
-            return Name(found[1] or "", sequence)
-    return parse_name(stem)
-
-
-def _is_scan(name: Name) -> bool:
-    return name.role not in (None, MASK, OTHER)
-
-
 def _exams_in(
-    folder: Path, files: list[Path], scheme: Scheme | None, masks_alone: bool, sequences: Sequence[str]
+    folder: Path, paths: list[Path], scheme: Scheme | None, masks_alone: bool, sequences: Sequence[str]
 ) -> list[Exam]:
     """Return one folder's exams. `case` is empty for an exam that is the folder, and else a name within it."""
-    names = {file: _name(volume_stem(file) or "", sequences) for file in files}
-    named = {file: name for file, name in names.items() if _is_scan(name)}
-    declaration = find_declaration(folder)
+    files, declaration = read_names(paths, sequences), find_declaration(folder)
+    named = any(file.is_scan for file in files)
     if declaration and (folder.name.lower().startswith("images") or not (named or masks_alone)):
-        return [] if folder.name.lower().startswith("labels") else _declared(folder, files, declaration, scheme)
+        return [] if folder.name.lower().startswith("labels") else _declared(folder, paths, declaration, scheme)
     if named:
-        return _named(folder, names, scheme)
+        return named_exams(folder, files, scheme)
     if masks_alone:
         scheme = scheme or (declaration.scheme if declaration else None)
-        masks = {file: name for file, name in names.items() if name.role in (MASK, None)}
-        return [Exam(name.prefix, file, masks=[MaskFile(file, scheme)]) for file, name in masks.items()]
-    unnamed = [
-        Source(file) for file, name in names.items() if name.role is None or series_number(volume_stem(file) or "")
-    ]
-    if not unnamed or folder.name.lower().startswith(("label", "mask", "seg")):
-        return []
-    return [Exam("", folder, spare=unnamed)]
-
-
-def _holds_several(folder: Path, scans: list[Name]) -> bool:
-    """Whether different prefixes mean different exams, and not just series numbers or descriptions."""
-    prefixes, roles = Counter(name.prefix.lower() for name in scans), Counter(name.role for name in scans)
-    times = {prefix for prefix in prefixes if re.fullmatch(r"\d{14}", prefix)}  # the studies of dcm2niix
-    if len({public_id(prefix) for prefix in prefixes} - {None}) > 1 or len(times) > 1:
-        return True
-    if len(prefixes) == 1 or folder.name.lower() in prefixes:
-        return False
-    sets = sum(count > 1 for count in prefixes.values())
-    return sets > 1 or (max(roles.values()) > 1 and (sets == 1 or len(roles) == 1))
-
-
-def _names_a_stranger(mask: Name, prefixes: Iterable[str]) -> bool:
-    patients = {public_id(prefix) for prefix in prefixes} - {None}
-    return bool(patients) and public_id(mask.prefix) not in {None, *patients}
-
-
-def _named(folder: Path, names: dict[Path, Name], scheme: Scheme | None) -> list[Exam]:
-    """Group files that are named by sequence: one exam, or one for each prefix where a folder holds several."""
-    scans = {file: name for file, name in names.items() if _is_scan(name)}
-    prefixes = {name.prefix.lower(): name.prefix for name in scans.values()}
-    several = _holds_several(folder, list(scans.values()))
-    exams = {key: Exam(prefix, folder) for key, prefix in (prefixes if several else {"": ""}).items()}
-    for file, name in names.items():
-        exam = exams.get(name.prefix.lower() if several else "")
-        if exam and name.role and _is_scan(name):
-            exam.images.setdefault(name.role, []).append(Source(file))
-            exam.source = file if several and exam.source == folder else exam.source
-        elif exam and name.role == MASK and not _names_a_stranger(name, prefixes):
-            exam.masks.append(MaskFile(file, scheme))
-        elif exam and name.role != MASK:
-            exam.spare.append(Source(file))
-    for exam in exams.values():  # a release's own mask outranks others saved beside it
-        official = [mask for mask in exam.masks if re.search(r"[-_]seg$", volume_stem(mask.path) or "", re.IGNORECASE)]
-        exam.masks = official or exam.masks
-    return list(exams.values())
+        masks = (file for file in files if file.name.role in (MASK, None))
+        return [Exam(file.name.prefix, file.path, masks=[MaskFile(file.path, scheme)]) for file in masks]
+    return [] if _is_labels(folder) else unnamed_exams(folder, files)
 
 
 def _declared(folder: Path, files: list[Path], declaration: Declaration, scheme: Scheme | None) -> list[Exam]:
@@ -168,9 +145,9 @@ def _declared(folder: Path, files: list[Path], declaration: Declaration, scheme:
         numbered = re.fullmatch(r"(.+)_(000\d)", stem)
         # The Decathlon's format may number its 4D cases in the same way.
         if numbered and ("channel_names" in declaration.content or f"{numbered[1]}_0000" in stems.values()):
-            case, sources = numbered[1], [(channels.get(int(numbered[2])), Source(file))]
+            case, sources = numbered[1], [(channels.get(int(numbered[2])), Source(file, detached=True))]
         else:
-            case, sources = stem, [(sequence, Source(file, channel)) for channel, sequence in channels.items()]
+            case, sources = stem, [(name, Source(file, channel, detached=True)) for channel, name in channels.items()]
         exam = exams.setdefault(case, Exam(case, file))
         for sequence, source in sources:
             if sequence:
@@ -205,8 +182,13 @@ def _separate_clashes(exams: list[Exam]) -> None:
                 exam.case = "/".join([*exam.case.split("/")[:-1], exam.source.name])
 
 
-def list_exams(dataset_dir: str | Path | None, task: Task = GLIOMA) -> list[dict[str, Exam]]:
+def list_exams(
+    dataset_dir: str | Path | None, task: Task = GLIOMA, choices_file: str | Path | None = None
+) -> list[dict[str, Exam]]:
     """Return the data list for prediction."""
     if dataset_dir is None:
         raise BundleError("no exams given. Pass --dataset_dir with an exam's folder, or a folder of them.")
-    return [{"exam": exam} for exam in find_exams(dataset_dir, sequences=task.sequences)]
+    exams = find_exams(dataset_dir, sequences=task.sequences)
+    if choices_file:
+        apply_choices(exams, choices_file, task.sequences)
+    return [{"exam": exam} for exam in exams]

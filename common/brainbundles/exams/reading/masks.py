@@ -96,7 +96,7 @@ class MaskFile:
 
         A mask that states none has the values of `task`, if that is one of the user's own.
         """
-        volume, scheme, segments = read_volume(self.path), self.stated_scheme(), read_segments(self.path)
+        volume, scheme, segments = read_volume(self.path, detached=True), self.stated_scheme(), read_segments(self.path)
         array = numbered(volume.array, segments) if segments_scheme(segments, self.path) else volume.array
         if array.ndim > 3:
             raise BundleError(f"{self.path}: a mask has one channel, not {array.shape[3]}. Save it as a label map.")

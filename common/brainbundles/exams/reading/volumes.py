@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
+import os
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,7 +22,7 @@ from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_bytes
-from brainbundles.core.inputs.tree import ITK_READERS
+from brainbundles.core.inputs.tree import DETACHED_SUFFIXES, ITK_READERS
 from brainbundles.exams.grid import MM_PER_UNIT, Grid
 
 MAX_VOXELS = 512**3
@@ -54,7 +56,10 @@ class Volume:
     description: str = ""
 
 
-def read_volume(path: Path) -> Volume:
+def read_volume(path: Path, *, detached: bool = False) -> Volume:
+    """Only with `detached` may the voxels lie in a second file, and then only beside a header that is made for that."""
+    if path.suffix.lower() in DETACHED_SUFFIXES and not detached:
+        raise BundleError(f"{path}: its voxels lie in another file. Save it as a single file.")
     try:
         volume = _read_itk(path) if path.suffix.lower() in ITK_READERS else _read_nifti(path)
     except (FileNotFoundError, PermissionError) as error:
@@ -70,10 +75,16 @@ def checked_voxels(volume: Volume) -> Volume:
     path = volume.path
     if volume.array.dtype.kind not in "iuf":
         raise BundleError(f"{path}: holds colour or complex voxels. Export the plain magnitude image.")
-    if volume.array.dtype.kind == "f" and not np.isfinite(volume.array).all():
+    if volume.array.dtype.kind != "f" or np.isfinite(volume.array).all():
+        return volume
+    blank = np.isnan(volume.array)
+    if not blank[np.ix_(*[[0, -1]] * 3)].any() or blank.all() or np.isinf(volume.array).any():
         count = np.count_nonzero(~np.isfinite(volume.array))
         raise BundleError(f"{path}: {count} voxels are NaN or infinite. Set them to 0, or export the image again.")
-    return volume
+    # NaN in a corner is how SPM and others mark the background. The image may have one of its own too.
+    lowest = np.nanmin(volume.array)
+    background = lowest if np.mean(volume.array == lowest) > 0.05 and lowest < 0 else 0
+    return replace(volume, array=np.where(blank, volume.array.dtype.type(background), volume.array))
 
 
 def checked_grid(path: Path, shape: tuple[int, ...], affine: NDArray[np.float64], header: Any = None) -> Grid:
@@ -115,13 +126,18 @@ def itk_grid(image: Any, components: int, path: Path) -> Grid:
 
 def _read_nifti(path: Path) -> Volume:
     image: Any = nib.load(path)
-    if not isinstance(image, nib.Nifti1Image):  # CIFTI shares the suffix
+    if isinstance(image, nib.AnalyzeImage) and not isinstance(image, nib.Nifti1Pair):
+        raise BundleError(
+            f"{path}: in Analyze 7.5, which does not say where left is. Convert it to NIfTI, and check that."
+        )
+    if not isinstance(image, nib.Nifti1Pair):  # CIFTI shares the suffix
         raise ImageFileError
     grid = nifti_grid(image, path)
     stored: Any = image.dataobj
     voxels = np.empty(math.prod(stored.shape), stored.dtype)
     # Inflating with ISA-L, straight into the array, is several times as fast as nibabel's own reading.
-    with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+    file = _voxel_file(path) if path.suffix.lower() == ".hdr" else path
+    with igzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
         stream.read(stored.offset)
         buffer = voxels.view(np.uint8)
         for start in range(0, len(buffer), CHUNK_BYTES):
@@ -139,9 +155,11 @@ def _read_itk(path: Path) -> Volume:
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO(ITK_READERS[path.suffix.lower()])
     reader.SetFileName(str(path))
-    with path.open("rb") as file:
-        header = _metaimage_header(file) if path.suffix.lower() == ".mha" else _nrrd_header(file)
-        if any(_DATA_ELSEWHERE.search(line) for line in header):
+    with contextlib.ExitStack() as files:
+        header = _header(path, file := files.enter_context(path.open("rb")))
+        if path.suffix.lower() in DETACHED_SUFFIXES and any(map(_DATA_ELSEWHERE.search, header)):
+            file = files.enter_context(_voxel_file(path).open("rb"))
+        elif any(map(_DATA_ELSEWHERE.search, header)):
             raise BundleError(f"{path}: its voxels lie in another file. Save it as a single file.")
         reader.ReadImageInformation()
         grid = itk_grid(reader, components := reader.GetNumberOfComponents(), path)
@@ -155,20 +173,43 @@ def _read_itk(path: Path) -> Volume:
     return Volume(path, _channels_last(np.moveaxis(array, 0, -1) if components > 1 else array), grid)
 
 
-def _metaimage_header(file: BinaryIO) -> list[bytes]:
-    """Read an MHA file up to its voxels, and return the lines without their spaces."""
+def _header(path: Path, file: BinaryIO) -> list[bytes]:
+    """Read an NRRD or MetaImage file up to its voxels, and return the lines, the latter's as `key=value`."""
+    if ITK_READERS[path.suffix.lower()] == "NrrdImageIO":
+        end = rb"\n\r?\n|\Z" if path.suffix.lower() == ".nhdr" else rb"\n\r?\n"
+        if (header := re.match(rb"(?s).*?(?:%b)" % end, file.read(2**20))) and len(header[0]) < 2**20:
+            return header[0].splitlines()
+        raise EOFError
     lines = []
     for line in itertools.islice(file, 10_000):
-        lines.append(b"".join(line.split()))
-        if b"ELEMENTDATAFILE" in lines[-1].upper():
+        lines.append(re.sub(rb"\s*=\s*", b"=", line.strip(), count=1))
+        if b"ELEMENTDATAFILE" in b"".join(line.split()).upper():
             return lines
     raise EOFError
 
 
-def _nrrd_header(file: BinaryIO) -> list[bytes]:
-    if not (header := re.match(rb"(?s).*?\n\r?\n", file.read(2**20))):
-        raise EOFError
-    return header[0].splitlines()
+def _voxel_file(path: Path) -> Path:
+    """Return the one file that a detached header names, which must lie in the header's own folder."""
+    if path.suffix.lower() == ".hdr":
+        names = [path.stem + (".IMG" if path.suffix.isupper() else ".img")]
+    else:
+        with path.open("rb") as file:
+            pointers = [line for line in _header(path, file) if _DATA_ELSEWHERE.search(line)]
+        found = (re.fullmatch(rb"\s*(?:data ?file: |ElementDataFile=)\s*(?:\./)?(.*?)\s*", line) for line in pointers)
+        names = [os.fsdecode(each[1]) if each else "" for each in found]
+    # A list or a pattern of names could lead anywhere too.
+    if len(names) != 1 or not re.fullmatch(r"(?!LIST|\.+$)[^/\\:%\x00-\x1f]+", names[0]):
+        raise BundleError(f"{path}: its voxels lie outside its folder, or in several files. Save it as a single file.")
+    if not (voxels := path.with_name(names[0])).is_file():
+        raise BundleError(f"{path}: {names[0]}, which holds its voxels, is not beside it. Copy that too.")
+    return voxels
+
+
+def voxel_files(path: Path) -> list[Path]:
+    """Return the second file of a volume, if it has one. What is wrong with it is reported on reading."""
+    with contextlib.suppress(BundleError, *_DAMAGE):
+        return [_voxel_file(path)] if path.suffix.lower() in DETACHED_SUFFIXES else []
+    return []
 
 
 def nifti_image(array: NDArray[Any], grid: Grid, description: str = "") -> nib.Nifti1Image:

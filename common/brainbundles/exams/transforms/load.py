@@ -7,7 +7,9 @@ from collections.abc import Mapping
 
 from monai.transforms import Transform
 
+from brainbundles.core.errors import first_few
 from brainbundles.exams.case import ExamCase
+from brainbundles.exams.reading.source import Shelf
 from brainbundles.exams.task import GLIOMA, Task, sequence_title
 
 logger = logging.getLogger(__name__)
@@ -34,15 +36,15 @@ class LoadExamd(Transform):
         self.task = task
 
     def __call__(self, data: ExamCase) -> ExamCase:
-        exam, with_truth = data["exam"].choose(self.choices).for_task(self.task), data.get("with_truth", False)
-        scans = exam.read(allow_missing=self.allow_missing, with_truth=with_truth, any_grid=self.any_grid)
-        if any(source.series for source in exam.sources):
-            taken = (
-                f"{sequence_title(name)} is {exam.images[name][0].title}"
-                for name in self.task.sequences
-                if name in exam.images
-            )
-            logger.info("%s: %s.", exam.case, ", ".join(taken))
+        exam, shelf = data["exam"].choose(self.choices), Shelf()
+        exam.settle(shelf)
+        exam, with_truth = exam.for_task(self.task), data.get("with_truth", False)
+        scans = exam.read(allow_missing=self.allow_missing, with_truth=with_truth, any_grid=self.any_grid, shelf=shelf)
+        if exam.spare or any(source.series for source in exam.sources):
+            names = (name for name in self.task.sequences if name in exam.images)
+            taken = ", ".join(f"{sequence_title(name)} is {exam.images[name][0].title}" for name in names)
+            passed = ", ".join(first_few([source.title_and_reason for source in exam.spare], 20))
+            logger.info("%s: %s.%s", exam.case, taken, passed and f" Passed over: {passed.rstrip('.')}.")
         return data | {
             "exam": exam,
             "task": self.task,

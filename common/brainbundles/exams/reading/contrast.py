@@ -1,0 +1,52 @@
+"""Weighs which of an exam's T1-weighted scans were made after the contrast agent was given."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from brainbundles.exams.reading.clues import Clues
+
+# All in log odds. Tags that name an agent say less where every scan has them, as some scanners write them.
+AGENT, AGENT_EVERYWHERE = 4.0, 2.5
+# A protocol marks the scans with contrast, so one without a mark is likelier plain. Most protocols have both kinds.
+UNMARKED, BOTH_KINDS = -1.5, 2.0
+# Against a plain scan that follows an enhanced one. Series numbers are often rewritten, and clocks seldom.
+BY_CLOCK, BY_NUMBER = 4.0, 1.0
+# The errors of `enhancement`, with room for other scanners: those that an exam's scans share, and each one's own.
+EXAM_ERROR, SCAN_ERROR = 0.7, 0.55
+
+
+def _own_odds(scans: Sequence[Clues]) -> list[float]:
+    agent = AGENT_EVERYWHERE if all(scan.agent for scan in scans) else AGENT
+    unmarked = 0.0 if any(scan.contrast < 0 for scan in scans) else UNMARKED
+    return [(scan.contrast + agent * (scan.agent and scan.contrast >= 0)) or unmarked for scan in scans]
+
+
+def _follows(later: Clues, earlier: Clues) -> float:
+    """Return the evidence that one was acquired after the other. A reformat's place says nothing of its source's."""
+    if later.derived != earlier.derived:
+        return 0
+    if later.clock and earlier.clock and later.clock != earlier.clock:
+        return BY_CLOCK * (later.clock > earlier.clock)
+    return BY_NUMBER * (later.number is not None and earlier.number is not None and later.number > earlier.number)
+
+
+def enhanced_chances(scans: Sequence[Clues], looks: Sequence[float | None]) -> NDArray[np.float64]:
+    """Return each scan's chance of having contrast, from its name, tags and order and from its `enhancement`.
+
+    Every way to label the scans is scored, so give no more than a dozen.
+    """
+    labels = np.array(list(itertools.product((0, 1), repeat=len(scans))))
+    scores = labels @ _own_odds(scans) + BOTH_KINDS * np.ptp(labels, axis=1)
+    follows = np.array([[_follows(later, earlier) for earlier in scans] for later in scans])
+    scores -= ((1 - labels)[:, :, None] * follows * labels[:, None, :]).max(axis=2).sum(axis=1)
+    if seen := [index for index, look in enumerate(looks) if look is not None]:
+        errors = np.array([looks[index] for index in seen]) - (2 * labels[:, seen] - 1)
+        precision = np.linalg.inv(SCAN_ERROR**2 * np.eye(len(seen)) + EXAM_ERROR**2)
+        scores -= ((errors @ precision) * errors).sum(axis=1) / 2
+    return special.softmax(scores) @ labels

@@ -18,9 +18,9 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from brainbundles.core.files import write_json
+from brainbundles.exams.choosing.enhancement import MODEL, SHELLS, look
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.phantoms import write_phantoms
-from brainbundles.exams.reading.enhancement import MODEL, SHELLS, look
 from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.reading.volumes import Volume, read_volume
 

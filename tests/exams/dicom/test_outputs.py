@@ -62,5 +62,5 @@ def test_no_name_id_or_birth_date_leaves_the_tags_and_text_stays_text(trained, t
     page = Page(tmp_path / "out" / good["report"])
     assert page.self_contained and "<b>x" in page.text and f"{float(good['wt_ml']):.1f}" in page.text
     texts = [path for pattern in ("*.csv", "*.json*", "*.html") for path in tmp_path.glob(f"out/**/{pattern}")]
-    written = (result.stdout + result.stderr + "".join(map(Path.read_text, texts))).lower()
+    written = (result.stdout + result.stderr + "".join(map(Path.read_text, filter(Path.is_file, texts)))).lower()
     assert not any(word in written for word in ("quillfeather", "zebedee", "mrn884213", "19570203", "li wu", "02.1957"))

@@ -106,7 +106,7 @@ def test_each_bad_exam_gets_one_line_and_the_rest_are_written(trained, phantom, 
     exams = {
         "empty": ([t1 * 0, *rest], "the image is empty"),
         "good": (arrays, None),
-        "nan": ([np.where(t1 > 0, t1, np.nan), *rest], "NaN"),
+        "nan": ([np.where(t1 > 700, np.nan, t1), *rest], "NaN"),
         "outline": ([(t1 > 0).astype(np.uint8), *rest], "single value"),
     }
     for name, (images, _) in exams.items():

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.inputs.dicom_files import DicomFile
+from brainbundles.exams.choosing.descriptions import known_words
 from brainbundles.exams.dicom.tags import Frame, Tags, keep_values_out_of_logs, read_dataset
 from brainbundles.exams.grid import Grid
-from brainbundles.exams.reading.descriptions import known_words
 from brainbundles.exams.reading.volumes import Volume, checked_grid
 
 logger = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ from pydicom.uid import UID
 from pydicom.valuerep import DA, TM
 
 from brainbundles.core.inputs.dicom_files import DicomFile
-from brainbundles.exams.reading.clues import Acquisition
-from brainbundles.exams.reading.descriptions import names_an_agent
+from brainbundles.exams.choosing.clues import Acquisition
+from brainbundles.exams.choosing.descriptions import names_an_agent
 
 _RESCALE = {"Slope": 1.0, "Intercept": 0.0}
 _NO_SCANS = ("SEG", "RTDOSE", "RTSTRUCT", "RTPLAN", "SR", "PR", "KO", "REG", "DOC")

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.inputs.dicom_files import DicomFile
+from brainbundles.exams.choosing.clues import OTHER_TYPES, Clues, recognise
 from brainbundles.exams.dicom.series import Series
 from brainbundles.exams.dicom.tags import Frame, Tags, Visit, keep_values_out_of_logs, read_frames
-from brainbundles.exams.reading.clues import OTHER_TYPES, Clues, recognise
 
 MIN_SLICES = 8
 # Images of one series that differ in one of these are not slices of one volume.

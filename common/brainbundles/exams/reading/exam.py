@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
 from brainbundles.engines.case import Doubt
+from brainbundles.exams.choosing.choice import choose_scans
+from brainbundles.exams.choosing.clues import Clues
 from brainbundles.exams.grid import Grid
-from brainbundles.exams.reading.choice import choose_scans
-from brainbundles.exams.reading.clues import Clues
 from brainbundles.exams.reading.masks import MaskFile
 from brainbundles.exams.reading.source import Shelf
 from brainbundles.exams.reading.source import Source as Source

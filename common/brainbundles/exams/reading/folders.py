@@ -14,8 +14,14 @@ from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json
 from brainbundles.core.inputs.subjects import numbered_patient, public_id
 from brainbundles.core.inputs.tree import volume_stem
-from brainbundles.exams.reading.clues import Acquisition, Clues, recognise
-from brainbundles.exams.reading.descriptions import STATED, contrast_odds, describe, names_an_agent, without_known_words
+from brainbundles.exams.choosing.clues import Acquisition, Clues, recognise
+from brainbundles.exams.choosing.descriptions import (
+    STATED,
+    contrast_odds,
+    describe,
+    names_an_agent,
+    without_known_words,
+)
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.masks import MaskFile
 from brainbundles.exams.reading.names import (

@@ -12,12 +12,12 @@ from brainbundles.core.errors import BundleError, case_error, first_few
 from brainbundles.core.imports import require
 from brainbundles.core.inputs.dicom_files import case_name, find_dicom
 from brainbundles.core.inputs.tree import SUFFIXES, existing, is_picture, volume_stem, walk
+from brainbundles.exams.choosing.overrides import apply_choices
 from brainbundles.exams.reading.declaration import Declaration, find_declaration
 from brainbundles.exams.reading.exam import Exam, Source
 from brainbundles.exams.reading.folders import named_exams, read_names, unnamed_exams
 from brainbundles.exams.reading.masks import MaskFile
 from brainbundles.exams.reading.names import MASK, parse_name
-from brainbundles.exams.reading.overrides import apply_choices
 from brainbundles.exams.reading.schemes import Scheme, named_scheme
 from brainbundles.exams.task import GLIOMA, Task
 

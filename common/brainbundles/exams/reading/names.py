@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from brainbundles.exams.reading.clues import Acquisition, recognise
-from brainbundles.exams.reading.descriptions import contrast_odds, other_kind
+from brainbundles.exams.choosing.clues import Acquisition, recognise
+from brainbundles.exams.choosing.descriptions import contrast_odds, other_kind
 
 MASK, OTHER = "mask", "other"
 _GAP = r"[-_. ]*"

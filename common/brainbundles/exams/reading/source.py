@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from brainbundles.core.inputs.tree import volume_stem
-from brainbundles.exams.reading.clues import Clues
+from brainbundles.exams.choosing.clues import Clues
 from brainbundles.exams.reading.names import series_number
 from brainbundles.exams.reading.volumes import Volume, read_volume, voxel_files
 

@@ -1,6 +1,6 @@
 import pytest
 
-from brainbundles.exams.reading.descriptions import known_words
+from brainbundles.exams.choosing.descriptions import known_words
 from brainbundles.exams.reading.names import described_sequence
 
 NAMES = {

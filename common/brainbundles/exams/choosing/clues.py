@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from brainbundles.exams.reading.descriptions import Description, describe
+from brainbundles.exams.choosing.descriptions import Description, describe
 
 # Values of DICOM's Image Type, as the vendors spell them.
 OTHER_TYPES = {

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from brainbundles.exams.reading.clues import Clues
+from brainbundles.exams.choosing.clues import Clues
 
 # All in log odds. Tags that name an agent say less where every scan has them, as some scanners write them.
 AGENT, AGENT_EVERYWHERE = 4.0, 2.5

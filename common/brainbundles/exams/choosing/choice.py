@@ -10,11 +10,11 @@ import numpy as np
 
 from brainbundles.core.errors import BundleError
 from brainbundles.engines.case import Doubt
+from brainbundles.exams.choosing.clues import Clues
+from brainbundles.exams.choosing.contrast import enhanced_chances
+from brainbundles.exams.choosing.descriptions import STATED
+from brainbundles.exams.choosing.enhancement import enhancement
 from brainbundles.exams.grid import Grid
-from brainbundles.exams.reading.clues import Clues
-from brainbundles.exams.reading.contrast import enhanced_chances
-from brainbundles.exams.reading.descriptions import STATED
-from brainbundles.exams.reading.enhancement import enhancement
 from brainbundles.exams.reading.source import Shelf, Source
 from brainbundles.exams.task import sequence_title
 
@@ -50,11 +50,13 @@ class Choice(NamedTuple):
 def _merits(grid: Grid, clues: Clues) -> dict[str, float]:
     spacing = np.array(grid.standard.spacing)
     covered = np.minimum(spacing * grid.standard.shape / BRAIN_MM, 1).prod()
+    stacked_upwards = np.abs(grid.affine[:3, 2]).argmax() == 2
     fine, middle, coarse = np.log(np.sort(spacing).clip(0.9))
     return {
         "it covers less of the head": 8 * np.log(covered),
         "its voxels are coarser": -coarse - (fine + middle) / 2,
-        "it is not axial": -0.4 * (spacing.max() > max(THICK_MM, 1.2 * spacing[0])),
+        # A thin scan can be seen in any plane. Thick slices are those along the coarsest axis, however they are stored.
+        "it is not axial": -0.4 * (spacing.max() > max(THICK_MM, 1.2 * spacing[0])) - 0.05 * (not stacked_upwards),
         "it is derived from another": -2.0 * clues.derived,
         "its kind of sequence suits less": clues.merit,
     }

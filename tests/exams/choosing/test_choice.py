@@ -58,6 +58,14 @@ def test_the_best_is_taken_and_the_rest_named(tmp_path, caplog, worse, tags, rea
     assert "Passed over: series 3 'DWI' (a diffusion scan), series 2" in caplog.text
 
 
+def test_of_two_thin_scans_the_axial_is_taken(tmp_path):
+    voxels, tags = scan((4, 4, 4))
+    exam = settled(
+        protocol(tmp_path, ("T2", voxels, tags), ("T2", voxels.T, {"affine": tags["affine"][:, [2, 1, 0, 3]]}))
+    )
+    assert numbers(exam) == {"t2": 1} and not exam.doubts
+
+
 def test_a_broken_series_gives_way(tmp_path):
     protocol(tmp_path, ("T2 SAG", BLANK, {"affine": SAGITTAL}))
     files = save_series(tmp_path, np.ones((4, 4, 16)), AXIAL / [1, 1, 2, 1], SeriesNumber=2, SeriesDescription="T2")

@@ -1,0 +1,1 @@
+"""Telling what a scan is, and which of several to take."""

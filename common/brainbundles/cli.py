@@ -81,6 +81,7 @@ def predict(input: str, bundle: str = "sasnet", output_dir: str | None = None, *
     Exams: --allow_missing segments those that lack sequences. --save_probabilities also writes each region's
     probability. --output_scheme brats2021 writes enhancing tumour as 4.
     --t1, --t1c, --t2 and --flair name a series by its number, or a scan by a part of its name.
+    --choices_file is a table that does so case by case.
     Slices: --save_gradcam draws where the evidence lies.
     The same command carries on after a stop. --shard K --shards N does part K of N.
     Any other flag overrides an id of inference.json.

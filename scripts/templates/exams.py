@@ -149,13 +149,14 @@ def prediction(recipe: Recipe, report: str, restore: Config, **report_arguments:
 
 
 def inference(recipe: Recipe) -> Config:
-    exams = ours("exams.reading.layouts.list_exams", **refs("dataset_dir", "task"))
+    exams = ours("exams.reading.layouts.list_exams", **refs("dataset_dir", "task", "choices_file"))
     restore = {"scheme": "@output_scheme", "probabilities": "@save_probabilities"}
     return {
         **shared("inference.json", recipe),
         "output_scheme": None,
         "save_probabilities": False,
         "save_dicom_seg": True,
+        "choices_file": None,
         **common.SHARDS,
         "dataset": ours(
             "engines.loading.CaseDataset",

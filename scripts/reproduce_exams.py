@@ -1,44 +1,79 @@
 """Train the shipped weights for exams, and measure the figures in their model cards.
 
-    python scripts/reproduce_exams.py train BRATS RUNS      train both bundles; run it again to carry on after a stop
-    python scripts/reproduce_exams.py ship RUNS BUNDLE...   copy those weights into bundles/
-    python scripts/reproduce_exams.py score BRATS           score the shipped weights, and rewrite the cards' results
-    python scripts/reproduce_exams.py paper BRATS RUNS      train and score sasnet_2d on the paper's kind of split
+    python scripts/reproduce_exams.py train DATA START RUNS   train both bundles; run it again to carry on after a stop
+    python scripts/reproduce_exams.py ship DATA RUNS BUNDLE   copy those weights into bundles/, and calibrate them
+    python scripts/reproduce_exams.py score DATA BUNDLE...    score the shipped weights, and rewrite the card's results
+    python scripts/reproduce_exams.py paper BRATS RUNS        train and score sasnet_2d on the paper's kind of split
 
-BRATS holds the exams that docs/brats-split.csv names.
+DATA holds brats, flair, raw and notumour, as docs/exams-split.csv names them. START is the folder bundles of release
+0.1.0, whose weights were trained from scratch on the exams in docs/brats-split.csv. BRATS holds those.
 """
 
 from __future__ import annotations
 
+import functools
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import fire
-from publishing import DOCS, publish, record, ship
-from templates.exams import RECIPES
+import measure_trust
+import numpy as np
+import publishing
+from publishing import DOCS, publish, record
+from write_configs import BUNDLES
 from write_results import CLASSES, PAPER_DICE
 
 import brainbundles
+from brainbundles.core.catalog import CALIBRATION
 from brainbundles.core.splits import complete_split, declared_split, write_split
+from brainbundles.core.tables import read_table, write_table
+from brainbundles.engines.pipeline import Pipeline
 from brainbundles.engines.runs import train_or_resume
+from brainbundles.exams.quality.fitting import Trial, fit_calibration, trials
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.reports.scores import Scores
 from brainbundles.exams.task import GLIOMA
+from brainbundles.exams.training.cache import known_regions
+from brainbundles.exams.training.datasets import labelled_exams
 
 REGIONS = GLIOMA.region_names
 SPLIT = DOCS / "brats-split.csv"
-# Weights inflated from 2D have more to learn than weights that are fine-tuned.
-INFLATED_LEARNING_RATE = 0.003
+SETS = ("notumour/train", "notumour/val", "raw/val", "raw/train", "brats/train", "brats/val", "flair/train")
+TESTS = ("brats/test", "raw/test")
+EPOCHS = {"sasnet": 16, "sasnet_2d": 8}
+FINE_TUNING = {"allow_missing": True, "learning_rate": 0.002, "val_interval": 8, "calibrate": False}
 PAPER_PIXEL_ACCURACY = 0.9923
 PAPERS_WAY = {"slice_axes": [0], "val_fraction": 0.0, "epochs": 16}
 
 
-def train(brats: str, runs: str) -> None:
-    first = train_or_resume("sasnet_2d", brats, Path(runs, "sasnet_2d"), split_file=SPLIT).bundle
-    start = {"init": first, "learning_rate": INFLATED_LEARNING_RATE}
-    train_or_resume("sasnet", brats, Path(runs, "sasnet"), split_file=SPLIT, **start)
+def train(data: str, start: str, runs: str) -> None:
+    """The test exams are left out, so that training shows no score on them."""
+    for name, epochs in EPOCHS.items():
+        settings = {"init": Path(start, name), "epochs": epochs, "cache_dir": Path(runs, "cache"), **FINE_TUNING}
+        train_or_resume(name, [Path(data, each) for each in SETS], Path(runs, name), **settings)
+
+
+def held_out_trials(bundle: str | Path, data: str) -> list[list[Trial]]:
+    """Predict the validation exams as `predict` does, whole and from subsets of their sequences."""
+    pipeline: Any = Pipeline(bundle, allow_missing=True)
+    predict = functools.partial(pipeline.evaluator.inferer, network=pipeline.evaluator.network.eval())
+    exams = labelled_exams([Path(data, each) for each in SETS if each.endswith("val")], None).values()
+    cases = (pipeline.preprocessing({"exam": exam, "with_truth": True}) for exam in exams)
+    return [
+        list(trials(case["image"].numpy(), case["label"].numpy(), np.array(known_regions(case)), GLIOMA, predict, seed))
+        for seed, case in enumerate(cases)
+    ]
+
+
+def ship(data: str, runs: str, name: str) -> None:
+    (BUNDLES / name / CALIBRATION).unlink(missing_ok=True)
+    publishing.ship(runs, name)
+    fit_calibration(held_out_trials(name, data), GLIOMA, voxel_ml=0.001).write(BUNDLES / name)
+    used = read_table(Path(runs, name, "split.csv"), ["case", "split"]).values()
+    tests = ({"case": case, "split": "test"} for case in labelled_exams([Path(data, each) for each in TESTS], None))
+    write_table(DOCS / "exams-split.csv", ["case", "split"], sorted([*used, *tests], key=lambda row: row["case"]))
 
 
 def exams_in(brats: str | Path, *splits: str) -> list[Exam]:
@@ -46,15 +81,7 @@ def exams_in(brats: str | Path, *splits: str) -> list[Exam]:
     return [exams[case] for case, row in declared_split(list(exams), SPLIT).items() if row.split in splits]
 
 
-def flair_alone(name: str, brats: str, scratch: Path) -> Any:
-    for exam in exams_in(brats, "test"):
-        (folder := scratch / "flair" / exam.case).mkdir(parents=True)
-        for path in (exam.path("flair"), exam.mask_file().path):
-            (folder / path.name).symlink_to(path)
-    return brainbundles.evaluate(name, scratch / "flair", allow_missing=True, output_dir=scratch / "flair-scores")
-
-
-def results(full: Scores, flair: Scores, crf: Scores) -> str:
+def results(full: Scores, crf: Scores, careful: Scores, trust: str) -> str:
     summary = full.summary
     metrics = [
         ("Dice", "dice", ".3f"),
@@ -64,7 +91,7 @@ def results(full: Scores, flair: Scores, crf: Scores) -> str:
     ]
     return "\n".join(
         [
-            f"Mean Dice over the three regions is **{summary['dice_mean']:.3f}** on the test split: "
+            f"Mean Dice over the three regions is **{summary['dice_mean']:.3f}** on BraTS's test split: "
             f"{summary['dice_mean'].patients} patients, unseen in training and validation. "
             "Brackets hold 95% bootstrap intervals over patients.",
             "",
@@ -74,8 +101,12 @@ def results(full: Scores, flair: Scores, crf: Scores) -> str:
                 for title, metric, spec in metrics
             ),
             f"| Cases with an empty mask | {' | '.join(str(full.empty_masks(region)) for region in REGIONS)} |",
-            f"| Dice from FLAIR alone | {flair.summary['dice_wt']:.3f} | | |",
-            f"| Dice with `--crf` | {' | '.join(format(crf.summary[f'dice_{each}'], '.3f') for each in REGIONS)} |",
+            *(
+                f"| Dice with `{flag}` | {' | '.join(format(scores.summary[f'dice_{r}'], '.3f') for r in REGIONS)} |"
+                for flag, scores in (("--crf", crf), ("--careful", careful))
+            ),
+            "",
+            trust,
             "",
             "| By class | The paper's claim | Ours, on unseen patients |\n|---|---|---|",
             *(f"| Dice, {name} | {PAPER_DICE[name]:.3f} | {summary[f'dice_{name}']:.3f} |" for name in CLASSES),
@@ -84,12 +115,15 @@ def results(full: Scores, flair: Scores, crf: Scores) -> str:
     )
 
 
-def score(brats: str) -> None:
-    for name in RECIPES:
-        with tempfile.TemporaryDirectory() as scratch:
-            full: Any = brainbundles.evaluate(name, brats, split_file=SPLIT, output_dir=Path(scratch, "scores"))
-            crf: Any = brainbundles.evaluate(name, brats, split_file=SPLIT, output_dir=Path(scratch, "crf"), crf=True)
-            text = results(full, flair_alone(name, brats, Path(scratch)), crf)
+def evaluate(name: str, data: str, **settings: Any) -> Any:
+    with tempfile.TemporaryDirectory() as scratch:
+        return brainbundles.evaluate(name, Path(data, TESTS[0]), output_dir=scratch, **settings)
+
+
+def score(data: str, *names: str) -> None:
+    for name in names:
+        full, trust = evaluate(name, data), measure_trust.report(list(measure_trust.results(name, Path(data), "test")))
+        text = results(full, evaluate(name, data, crf=True), evaluate(name, data, careful=True), trust)
         dice = full.summary["dice_mean"]
         figures = {"mean_dice": dice.mean, "low": dice.low, "high": dice.high}
         classes = {each: f"{full.summary[f'dice_{each}']:.3f}" for each in CLASSES[1:]}

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,8 @@ import torch
 from PIL import Image
 from scipy.io import savemat
 from torch import nn
+
+from brainbundles.exams.phantoms import make_phantom
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLE = ROOT.parent / "shared" / "data" / "sample"
@@ -64,6 +67,20 @@ def save_exam(folder, arrays, affine, endings=ENDINGS_2023, suffix=".nii.gz", na
     for ending, array in zip(endings, arrays, strict=False):
         save(folder / f"{name or folder.name}{ending}{suffix}", array, affine)
     return folder
+
+
+def save_nnunet(folder, channels, labels, exams, affine):
+    folder.mkdir()
+    (folder / "dataset.json").write_text(json.dumps({"channel_names": dict(enumerate(channels)), "labels": labels}))
+    for number, (*images, mask) in enumerate(exams):
+        save_exam(folder / "imagesTr", images, affine, [f"_000{i}" for i in range(len(images))], name=f"c{number}")
+        save(folder / f"labelsTr/c{number}.nii.gz", mask.astype(np.uint8), affine)
+    return folder
+
+
+def small_phantoms(count, seed=0):
+    made = [make_phantom(seed + number, 4) for number in range(count)]
+    return [(images, labels) for images, labels, _ in made], made[0][2].affine
 
 
 def save_slice(path, pixels, **options):

@@ -13,11 +13,11 @@ from write_results import write_results
 from brainbundles.exams.phantoms import make_phantom, write_phantoms
 from brainbundles.slices.phantoms import write_slice_phantoms
 from tests.dicom import save_study
-from tests.support import ON_LOOPBACK, ROOT
+from tests.support import ON_LOOPBACK, ROOT, save_nnunet, small_phantoms
 
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("clinical", "slicer", "training", "comparing", "scale", "sharing")),
+    *(f"docs/{name}.md" for name in ("clinical", "slicer", "training", "tasks", "comparing", "scale", "sharing")),
 ]
 # CI has just done these.
 SETTING_UP = re.compile(r"scripts/install\.sh \S+( && |$)|\.venv/bin/pytest|\.venv/bin/|source \.venv/bin/activate")
@@ -41,7 +41,7 @@ def shortened(command):
     return (
         command
         + SHORT * bool(trains)
-        + " --spacing '[4,4,4]' --patch_size '[16,16,16]'" * bool(trains and "EXAMS" in command)
+        + " --spacing '[4,4,4]' --patch_size '[16,16,16]'" * bool(trains and re.search("EXAMS|NNUNET", command))
     )
 
 
@@ -50,6 +50,8 @@ def test_its_commands_work(page, tmp_path):
     for seed, name in enumerate(("EXAMS", "OTHER_EXAMS", "NEW_EXAMS")):
         write_phantoms(tmp_path / name, 1 if seed else 3, spacing=4, seed=10 * seed)
     write_slice_phantoms(tmp_path / "SLICES", 4)
+    exams, affine = small_phantoms(3)
+    save_nnunet(tmp_path / "NNUNET", ["FLAIR"], {"GTV": 1}, [(images[3], mask > 0) for images, mask in exams], affine)
     images, _, grid = make_phantom(0, spacing=4)
     save_study(tmp_path / "EXPORT", images, grid.affine)
     (tmp_path / "bundles").symlink_to(ROOT / "bundles")
@@ -87,3 +89,12 @@ def test_every_link_leads_somewhere():
                 page,
                 anchor,
             )
+
+
+def test_the_python_page_works(phantoms, tmp_path):
+    exam = shutil.copytree(phantoms / "phantom_000", tmp_path / "EXAMS/phantom_000")
+    for name, ending in {"flair": "t2f", "t1c": "t1c"}.items():
+        shutil.copy(exam / f"phantom_000-{ending}.nii.gz", f"{name}.nii.gz")
+    (tmp_path / "bundles").symlink_to(ROOT / "bundles")
+    exec("".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/python.md").read_text())), {})
+    assert (tmp_path / "mask.nii.gz").exists() and (tmp_path / "largest/masks/phantom_000_mask.nii.gz").exists()

@@ -16,23 +16,20 @@ from brainbundles.exams.phantoms import make_phantom
 from brainbundles.exams.task import PAEDIATRIC
 from brainbundles.exams.training.start import starting_weights
 from brainbundles.networks.sasnet import SASNet
-from tests.support import SAMPLE, TINY, needs_sample, save, save_exam, table, voxels, weights
+from tests.support import (
+    SAMPLE,
+    TINY,
+    needs_sample,
+    save,
+    save_exam,
+    save_nnunet,
+    small_phantoms,
+    table,
+    voxels,
+    weights,
+)
 
 SHORT = TINY | {"patch_size": [16, 16, 16], "epochs": 1, "steps_per_epoch": 2, "test_fraction": 0}
-
-
-def save_nnunet(folder, channels, labels, exams, affine):
-    folder.mkdir()
-    (folder / "dataset.json").write_text(json.dumps({"channel_names": dict(enumerate(channels)), "labels": labels}))
-    for number, (*images, mask) in enumerate(exams):
-        save_exam(folder / "imagesTr", images, affine, [f"_000{i}" for i in range(len(images))], name=f"c{number}")
-        save(folder / f"labelsTr/c{number}.nii.gz", mask.astype(np.uint8), affine)
-    return folder
-
-
-def small_phantoms(count, seed=0):
-    made = [make_phantom(seed + number, 4) for number in range(count)]
-    return [(images, labels) for images, labels, _ in made], made[0][2].affine
 
 
 def test_one_label_on_a_flair_keeps_its_name_everywhere(trained, tmp_path):

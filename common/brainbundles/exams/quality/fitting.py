@@ -136,6 +136,13 @@ def fit_expectation(outcomes: Sequence[Outcome], calibration: Calibration) -> Ca
     return replace(calibration, weights=weights, limit=limit)
 
 
+def fit_calibration(exams: Sequence[Sequence[Trial]], task: Task, voxel_ml: float) -> Calibration:
+    """Take the `trials` of each held-out exam."""
+    specks = choose_filter([whole for whole, *_ in exams], task, voxel_ml)
+    outcomes = [outcome(trial, specks, task, voxel_ml) for each in exams for trial in each if trial.known.any()]
+    return fit_expectation(outcomes, Calibration(tuple(specks.min_ml), specks.min_confidence, exams=len(exams)))
+
+
 def calibrate(
     bundle: Path,
     exams: Sequence[StoredExam],
@@ -160,12 +167,9 @@ def calibrate(
         with torch.no_grad():
             return inferer(inputs.to(device), network)
 
-    found = [
-        list(trials(np.load(exam["image"]), np.load(exam["label"]), exam["known"], task, predict, seed))
-        for seed, exam in enumerate(progress_bar("Calibrating", len(exams), exams))
-    ]
-    specks = choose_filter([whole for whole, *_ in found], task, voxel_ml)
-    outcomes = [outcome(trial, specks, task, voxel_ml) for each in found for trial in each if trial.known.any()]
-    calibration = fit_expectation(outcomes, Calibration(tuple(specks.min_ml), specks.min_confidence, exams=len(exams)))
+    stored = progress_bar("Calibrating", len(exams), exams)
+    prepared = ((np.load(exam["image"]), np.load(exam["label"]), exam["known"]) for exam in stored)
+    found = [list(trials(*exam, task, predict, seed)) for seed, exam in enumerate(prepared)]
+    calibration = fit_calibration(found, task, voxel_ml)
     calibration.write(bundle)
     return calibration

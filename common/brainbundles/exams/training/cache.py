@@ -26,6 +26,12 @@ logger = logging.getLogger(__name__)
 FILES = IMAGE, LABEL, CENTRES, NOTES = "image.npy", "label.npy", "centres.npy", "exam.json"
 
 
+def known_regions(case: ExamCase) -> list[bool]:
+    """Return for each region whether the truth marks it and the exam's sequences can show it."""
+    shown = case["task"].reportable(case["exam"].images)
+    return [name in case["marked"] and name in shown for name in case["task"].region_names]
+
+
 def _store(entry: Path, case: ExamCase) -> None:
     task, exam, image, label = case["task"], case["exam"], plain(case["image"]), plain(case["label"]).numpy()
     save_array(entry / IMAGE, image.half().numpy())
@@ -35,7 +41,7 @@ def _store(entry: Path, case: ExamCase) -> None:
     counts = np.bincount(label[label > 0], minlength=len(task.labels) + 1)
     notes = {
         "fingerprint": Fingerprint.of(image.numpy(), exam.case, task.sequences).row(),
-        "known": [name in case["marked"] and name in task.reportable(exam.images) for name in task.region_names],
+        "known": known_regions(case),
         "voxels": [int(counts[list(region.labels)].sum()) for region in task.regions],
         "warning": verdict(case["doubts"])["message"],
     }

@@ -37,7 +37,7 @@ FALSE_ALARM_ML = 0.5
 
 
 class Result(NamedTuple):
-    """`dices` holds each region that both the mask and the truth mark. With `alike`, those are all that are reported."""
+    """`dices` holds each region that both the mask and the truth mark. With `alike`, the mask has no others."""
 
     folder: str
     subset: tuple[str, ...]
@@ -78,7 +78,8 @@ def _agreement(found: Sequence[Result]) -> str:
     if len(pairs) < 2:
         return "none"
     gap = np.abs(pairs[:, 0] - pairs[:, 1]).mean()
-    return f"off by {gap:.3f} on average, with a rank correlation of {spearmanr(*pairs.T).statistic:.2f} ({len(pairs)} masks)"
+    rank = spearmanr(*pairs.T).statistic
+    return f"off by {gap:.3f} on average, with a rank correlation of {rank:.2f} ({len(pairs)} masks)"
 
 
 def _share(found: Sequence[Result]) -> str:

@@ -50,6 +50,7 @@ def test_calls_leave_the_process_as_it_was(trained, phantoms, phantom, slice_pha
     brainbundles.train("sasnet", phantoms, **TINY | BRIEF | {"patch_size": [16, 16, 16]})
     brainbundles.audit(slice_phantoms / "glioma")
     brainbundles.pack(trained.bundle)
+    brainbundles.load(trained.bundle)
     with pytest.raises(brainbundles.BundleError):
         brainbundles.predict("absent", trained.bundle)
     assert process_state() == before

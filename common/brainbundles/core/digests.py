@@ -6,19 +6,18 @@ import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 PACKAGE = Path(__file__).resolve().parents[1]
 
 
-def digest(*values: Any) -> str:
+def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:32]
 
 
-def stamps(files: Iterable[Path]) -> list[Any]:
+def stamps(files: Iterable[Path]) -> list[list[str | int]]:
     """Return each file's name, size and time of change, or its name alone if it is missing."""
 
-    def stamp(path: Path) -> list[Any]:
+    def stamp(path: Path) -> list[str | int]:
         try:
             found = path.stat()
         except OSError:

@@ -19,6 +19,7 @@ from brainbundles.core.settings import SCAN_FLAGS, checked_value
 from brainbundles.engines.workflows import run_workflow
 
 if TYPE_CHECKING:
+    from brainbundles.core.intervals import Estimate
     from brainbundles.engines.training.run_folder import RunFolder
 
 PathLike = str | Path
@@ -26,10 +27,25 @@ PathLike = str | Path
 POOLED = ("scores.csv", "summary.csv", "confusion.csv")
 
 
+class Scored(Protocol):
+    """What the scores of either kind offer."""
+
+    @property
+    def cases(self) -> list[dict[str, Any]]: ...
+
+    @property
+    def split(self) -> str: ...
+
+    @property
+    def summary(self) -> dict[str, Estimate]: ...
+
+    def write(self, folder: Path) -> None: ...
+
+
 class SplitCases(Protocol):
     """A run's cases, of either kind."""
 
-    dataset_dir: Any
+    dataset_dir: PathLike | Sequence[PathLike]
     test: Sequence[object]
 
 
@@ -42,8 +58,8 @@ class Training:
 
     output_dir: Path
     bundle: Path
-    history: list[dict[str, Any]]
-    test: Any
+    history: list[dict[str, float]]
+    test: Scored | None
     before: float | None = None
 
 
@@ -51,7 +67,7 @@ def output_folder(output_dir: PathLike | None, name: str, prefix: str = "") -> P
     return new_folder(Path("runs", name), prefix) if output_dir is None else Path(output_dir).expanduser().absolute()
 
 
-def evaluate(bundle: PathLike, dataset_dir: PathLike | Sequence[PathLike], **overrides: Any) -> Any:
+def evaluate(bundle: PathLike, dataset_dir: PathLike | Sequence[PathLike], **overrides: Any) -> Scored:
     """Score a bundle on the labelled cases in `dataset_dir` whose patients it has not seen."""
     with run_workflow(bundle, ["evaluate.json"], overrides | {"dataset_dir": dataset_dir}) as parser:
         return parser.get_parsed_content("report").scores
@@ -91,7 +107,7 @@ def cross_validate(
     *,
     like: Path | None = None,
     **overrides: Any,
-) -> Any:
+) -> Scored:
     """Train on each fold in turn, and pool the scores of the held-out parts. The same call carries on after a stop.
 
     `like` is the folder of an earlier cross-validation, whose folds are taken over.
@@ -127,7 +143,7 @@ def cross_validate(
     return pooled
 
 
-def score_test_split(run: RunFolder, exams: SplitCases, **settings: Any) -> Any:
+def score_test_split(run: RunFolder, exams: SplitCases, **settings: Any) -> Scored | None:
     """Evaluate a run's new bundle on its test split, if it has one, into the run's `test` folder."""
     from brainbundles.engines.processes import rank
 

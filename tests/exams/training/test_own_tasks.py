@@ -13,7 +13,7 @@ import brainbundles
 from brainbundles import BundleError
 from brainbundles.exams.bundle_task import bundle_task
 from brainbundles.exams.phantoms import make_phantom
-from brainbundles.exams.task import PAEDIATRIC
+from brainbundles.exams.task import PAEDIATRIC, TASKS
 from brainbundles.exams.training.start import starting_weights
 from brainbundles.networks.sasnet import SASNet
 from tests.support import (
@@ -189,3 +189,10 @@ def test_flags_state_a_task_that_keeps_the_skull(tmp_path):
     assert "The skull was kept" in (tmp_path / "out" / row["report"]).read_text()
     with pytest.raises(BundleError, match="Did you mean 'meningioma'"):
         brainbundles.train("sasnet", "in", task="meningeoma")
+
+
+def test_a_release_for_radiotherapy_brings_its_task(tmp_path):
+    exams, affine = small_phantoms(2)
+    for number, (images, labels) in enumerate(exams):
+        save_exam(tmp_path / f"in/BraTS-MEN-RT-000{number}-1", [images[1], labels // 3], affine, ["_t1c", "_gtv"])
+    assert bundle_task(brainbundles.train("sasnet", "in", **SHORT).bundle) == TASKS["meningioma_rt"]

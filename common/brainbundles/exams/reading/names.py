@@ -24,7 +24,7 @@ _SEQUENCE = _word(
     rf"|(?P<t1>t1[nw]?(?:{_GAP}flair)?)"
     r"|(?P<t2>t2w?)"
 )
-_MASK = _word(r"d?seg|segm|segmentation|labels?|mask|truth|gt|pred|prediction|wt")
+_MASK = _word(r"d?seg|segm|segmentation|labels?|mask|truth|gtv?|pred|prediction|wt")
 _OTHER = _word(rf"brain(?:_?parenchyma)?{_GAP}(?:mask|segmentation)|probabilities|t2{_GAP}star")
 # The scan that another was registered to, as in flair_to_t1ce, flair2t1 or seg_in_t1_space.
 _TARGET = re.compile(

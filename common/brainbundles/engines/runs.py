@@ -6,9 +6,9 @@ Scores are of the type that the config's `report` gives: `Scores` for exams, and
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import Field, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from brainbundles.core.catalog import METADATA, find_bundle, find_overlay
 from brainbundles.core.errors import BundleError
@@ -28,7 +28,9 @@ POOLED = ("scores.csv", "summary.csv", "confusion.csv")
 
 
 class Scored(Protocol):
-    """What the scores of either kind offer."""
+    """What the scores of either kind offer. Both are dataclasses."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
     @property
     def cases(self) -> list[dict[str, Any]]: ...

@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 import brainbundles
+from brainbundles.slices.audit import copies
 from brainbundles.slices.phantoms import make_slice
 from tests.browser import Page, needs_chromium
 from tests.support import SAMPLE, needs_sample, run, save_figshare, save_slice, table
@@ -70,3 +71,13 @@ def test_real_groups_lie_within_the_published_ones():
         found[each.group].add(published[each.file])
     assert len(found) <= len(audit.slices) - 25
     assert sum(len(found[each.group]) > 1 for each in audit.slices) < 0.03 * len(audit.slices)
+
+
+def test_any_fault_in_a_file_fails_it_alone(tmp_path, monkeypatch):
+    for seed, size in enumerate((64, 64, 80)):
+        save_slice(tmp_path / f"in/glioma/{seed}.png", make_slice("glioma", seed, size)[0])
+    signature = copies.signature
+    monkeypatch.setattr(copies, "signature", lambda pixels: signature(pixels) if len(pixels) == 64 else 1 / 0)
+    (failure,) = brainbundles.audit("in", "out").failures
+    assert "2.png" in failure and "ZeroDivisionError" in failure
+    assert len(table(tmp_path / "out/groups.csv")) == 2

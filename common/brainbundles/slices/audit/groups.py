@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from brainbundles.core.errors import BundleError
+from brainbundles.core.errors import BundleError, case_error
 from brainbundles.core.progress import progress_bar
 from brainbundles.core.threads import on_all_cores
 from brainbundles.slices.audit import copies
@@ -63,9 +63,10 @@ def identify_all(slices: Sequence[Slice], title: str) -> tuple[list[Identity], l
     def identify(entry: Slice) -> Identity | str:
         try:
             return Identity.of(entry, entry.read())
-        except BundleError as error:
-            logger.error("%s", error)
-            return str(error)
+        except Exception as error:
+            problem = str(case_error(error, entry.source))
+            logger.error("%s", problem)
+            return problem
 
     results = list(progress_bar(title, len(slices), on_all_cores(identify, slices), unit="slice"))
     return [each for each in results if isinstance(each, Identity)], [each for each in results if isinstance(each, str)]

@@ -12,6 +12,24 @@ from torch import Tensor
 # The quintic Newton-Schulz iteration of Jordan et al. (2024), which drives every singular value towards 1.
 COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 ITERATIONS = 5
+# From this many rows, and this many columns for each row, it is faster to iterate on the Gram matrix.
+WIDE_ROWS, WIDE_RATIO = 64, 3
+
+
+def _iterate_on_gram(x: Tensor, iterations: int) -> Tensor:
+    """Each iteration multiplies `x` by a polynomial of its small Gram matrix, so their product is applied once."""
+    a, b, c = COEFFICIENTS
+
+    def polynomial(gram: Tensor) -> Tensor:
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        return factor
+
+    product = factor = polynomial(gram := x @ x.mT)
+    for _ in range(iterations - 1):
+        factor = polynomial(gram := factor @ gram @ factor)
+        product = factor @ product
+    return product @ x
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -20,6 +38,9 @@ def orthogonalise(matrices: Tensor) -> Tensor:
         return orthogonalise(matrices.mT).mT
     a, b, c = COEFFICIENTS
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    if x.shape[1] >= WIDE_ROWS and x.shape[2] >= WIDE_RATIO * x.shape[1]:
+        # Rounding errors in the Gram matrix grow twelvefold with each iteration, so it is formed anew on the way.
+        return _iterate_on_gram(_iterate_on_gram(x, 3), ITERATIONS - 3)
     for _ in range(ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

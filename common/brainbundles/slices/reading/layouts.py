@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import re
 from collections import Counter
@@ -28,8 +29,10 @@ from brainbundles.core.splits import (
 )
 from brainbundles.core.tables import Lookalike, read_table
 from brainbundles.slices.classes import class_name, known_class
+from brainbundles.slices.reading.dicom import single_images
 from brainbundles.slices.reading.pictures import Picture, read_picture
 
+logger = logging.getLogger(__name__)
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _COLUMNS = {
     "file": (*FILE_COLUMN, "case"),
@@ -84,13 +87,19 @@ def find_slices(path: str | Path, *, labelled: bool = False) -> list[Slice]:
     root = existing(path)
     if root.is_file() and root.suffix.lower() in TABLE_SUFFIXES:
         return _named(_from_table(root, labelled))
-    if root.is_file() and not volume_stem(root):
+    if root.is_file() and not volume_stem(root) and root.suffix.lower() != ".zip":
         return _named([Slice(root.name, root, label=known_class(root.parent.name))])
     files = [file for _, files in walk(root, is_picture, own_outputs=False) for file in files]
-    if not files and (any(volumes for _, volumes in walk(root, volume_stem)) or find_dicom(root)[0]):
-        raise BundleError(f"{path}: holds MRI volumes, and this reads 2D slices. For exams, use the bundle sasnet.")
+    try:
+        files += _dicom_images(root, path)
+    except BundleError as error:
+        if not files:
+            raise
+        logger.warning("Passed over the DICOM files. %s", error)
+    if not files and any(volumes for _, volumes in walk(root, volume_stem)):
+        raise _holds_volumes(path)
     if not files:
-        raise BundleError(f"{path}: no slices found. Give JPEG, PNG, BMP, TIFF or Figshare files; unpack archives.")
+        raise BundleError(f"{path}: no slices found. Give JPEG, PNG, TIFF, DICOM or Figshare files; unpack archives.")
     slices = _from_folders(root, files)
     if labelled and not any(known_class(each.label or "") for each in slices):
         tables = [table for table in sorted(root.glob("[!.]*.csv")) if _lists_labels(table)]
@@ -98,6 +107,16 @@ def find_slices(path: str | Path, *, labelled: bool = False) -> list[Slice]:
             raise BundleError(f"{path}: both {tables[0].name} and {tables[1].name} list labels. Give one of them.")
         slices = _from_table(tables[0], labelled) if tables else slices
     return _named(slices)
+
+
+def _holds_volumes(path: str | Path) -> BundleError:
+    return BundleError(f"{path}: holds MRI volumes, and this reads 2D slices. For exams, use the bundle sasnet.")
+
+
+def _dicom_images(root: Path, path: str | Path) -> list[Path]:
+    if (images := single_images(find_dicom(root)[0])) is None:
+        raise _holds_volumes(path)
+    return images
 
 
 def with_split_file(slices: Sequence[Slice], split_file: str | Path, root: str | Path) -> list[Slice]:
@@ -183,8 +202,10 @@ def _from_table(table: Path, labelled: bool) -> list[Slice]:
 
 def _named(slices: Sequence[Slice]) -> list[Slice]:
     """Name the cases, and spell each class in one way, whatever the letter case."""
-    stems = [str(PurePosixPath(each.file).with_suffix("")) for each in slices]
-    taken = Counter(name.lower() for name in (*stems, *(each.file for each in slices if each.source.suffix)))
+    # A DICOM file's name often ends in a number after a dot, which is no suffix.
+    paths = [PurePosixPath(each.file) for each in slices]
+    stems = [str(path if path.suffix[1:].isdigit() else path.with_suffix("")) for path in paths]
+    taken = Counter(name.lower() for each, stem in zip(slices, stems, strict=True) for name in {stem, each.file})
     spelling: dict[str, str] = {}
     return [
         replace(

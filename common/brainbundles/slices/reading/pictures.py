@@ -1,4 +1,4 @@
-"""Reads one slice, from an image file or one of Figshare's MATLAB files, as grey levels."""
+"""Reads one slice, from an image file, a DICOM image or one of Figshare's MATLAB files, as grey levels."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.inputs.dicom_files import DicomFile, find_dicom
+from brainbundles.slices.reading.dicom import read_dicom
 
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "GIF", "WEBP")
 MAX_SIDE = 6000
@@ -24,7 +26,7 @@ Pixels = NDArray[np.integer | np.floating]
 
 @dataclass(frozen=True)
 class Picture:
-    """Grey levels on the file's own scale, shaped (height, width), and what a Figshare file says about them."""
+    """Grey levels on the file's own scale, shaped (height, width), and what the file says about them."""
 
     pixels: Pixels
     label: str | None = None
@@ -36,12 +38,20 @@ def read_picture(path: Path) -> Picture:
     """Read by content, whatever the suffix says."""
     try:
         with path.open("rb") as file:
-            matlab = file.read(6) == b"MATLAB"
-        picture = _figshare(path) if matlab else Picture(_grey(path))
+            start = file.read(132)
+        if start.startswith(b"MATLAB"):
+            picture = _figshare(path)
+        elif start[128:] == b"DICM" or DicomFile(path) in find_dicom(path)[0]:
+            pixels, patient = read_dicom(path, MAX_SIDE)
+            picture = Picture(pixels, patient=patient)
+        else:
+            picture = Picture(_grey(path))
     except BundleError:
         raise
     except Image.UnidentifiedImageError as error:
-        raise BundleError(f"{path}: not a JPEG, PNG, BMP, TIFF or Figshare file. Replace or remove it.") from error
+        raise BundleError(
+            f"{path}: not a JPEG, PNG, BMP, TIFF, DICOM or Figshare file. Replace or remove it."
+        ) from error
     except Image.DecompressionBombError as error:
         raise _too_large(path, "far more") from error
     except Exception as error:  # the decoders raise many kinds

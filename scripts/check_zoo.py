@@ -1,70 +1,55 @@
-"""Pack every shipped bundle, and run the model zoo's own verifier on it, in full.
+"""Pack every shipped bundle, and check its metadata against the model zoo's schema.
 
-    python scripts/check_zoo.py ZOO [--schema FILE]
+    python scripts/check_zoo.py SCHEMA [--zoo ZOO]
 
-ZOO is a clone of Project-MONAI/model-zoo. FILE is the schema that the bundles' metadata names. Without it, a stand-in
-demands the fields that MONAI's bundle specification makes mandatory.
+SCHEMA is the file that the bundles' metadata names (see docs/sharing.md). With ZOO, a clone of Project-MONAI/model-zoo,
+the zoo's own verifier then runs on each bundle, in full.
 """
 
 from __future__ import annotations
 
+import shutil
 import subprocess
 import sys
 import tempfile
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import fire
+from jsonschema.validators import validator_for
 
 import brainbundles
-from brainbundles.core.catalog import shipped
-from brainbundles.core.files import read_json, write_json
+from brainbundles.core.catalog import METADATA, shipped
+from brainbundles.core.files import read_json
 
 
-def _object(*required: str, **properties: Any) -> dict[str, Any]:
-    return {"type": "object", "required": [*required, *properties], "properties": properties}
+def schema_faults(bundle: Path, schema: Path) -> list[str]:
+    metadata, rules = read_json(bundle / METADATA), read_json(schema)
+    if (named := metadata["schema"].rpartition("/")[2]) != schema.name:
+        return [f"its metadata names the schema {named}, not {schema.name}"]
+    return [f"{error.json_path}: {error.message}" for error in validator_for(rules)(rules).iter_errors(metadata)]
 
 
-_TENSOR = _object(
-    "type",
-    "format",
-    "modality",
-    "num_channels",
-    "spatial_shape",
-    "dtype",
-    "value_range",
-    "is_patch_data",
-    "channel_def",
-)
-STAND_IN = _object(
-    *("version", "monai_version", "pytorch_version", "numpy_version", "required_packages_version"),
-    *("task", "description", "authors", "copyright"),
-    network_data_format=_object(inputs=_object(image=_TENSOR), outputs=_object(pred=_TENSOR)),
-)
+def verifier_faults(bundle: Path, schema: Path, zoo: Path) -> list[str]:
+    shutil.copy(zoo / "models" / "model_info.json", bundle.parent)
+    (bundle / "eval").mkdir()
+    shutil.copy(schema, bundle / "eval" / "schema.json")  # where the verifier would download it to
+    words = [sys.executable, zoo / "ci" / "verify_bundle.py", "-b", bundle.name, "-p", bundle.parent, "-m", "full"]
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True)
+    return [done.stderr] if done.returncode else []
 
 
-def main(zoo: str, schema: str | None = None) -> None:
-    failed = False
+def main(schema: str, zoo: str | None = None) -> None:
+    failed, checks = False, "the schema and the zoo's verifier" if zoo else "the schema"
     with tempfile.TemporaryDirectory() as models:
-        write_json(Path(models, "model_info.json"), read_json(Path(zoo, "models", "model_info.json")))
         for name in shipped():
             with zipfile.ZipFile(brainbundles.pack(name, models)) as archive:
                 archive.extractall(models)
-            write_json(Path(models, name, "eval", "schema.json"), read_json(Path(schema)) if schema else STAND_IN)
-            verifier = [
-                sys.executable,
-                str(Path(zoo, "ci", "verify_bundle.py")),
-                "-b",
-                name,
-                "-p",
-                models,
-                "-m",
-                "full",
-            ]
-            done = subprocess.run(verifier, capture_output=True, text=True)
-            failed |= bool(done.returncode)
-            print(f"{name}: {done.stderr if done.returncode else 'passed'}", flush=True)
+            faults = schema_faults(Path(models, name), Path(schema))
+            if zoo and not faults:
+                faults = verifier_faults(Path(models, name), Path(schema), Path(zoo))
+            failed |= bool(faults)
+            print(f"{name}: {'; '.join(faults) or f'passed {checks}'}", flush=True)
     sys.exit(failed)
 
 

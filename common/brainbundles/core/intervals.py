@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ LEVELS = (0.025, 0.975)
 
 
 class Estimate(NamedTuple):
-    """A mean and its 95% interval. One patient gives no interval."""
+    """A mean, or another score in its place, and its 95% interval. One patient gives no interval."""
 
     mean: float
     low: float | None
@@ -29,9 +30,13 @@ class Estimate(NamedTuple):
         return f"{self.mean:+.3f}" + (f" ({self.low:+.3f} to {self.high:+.3f})" if self.patients > 1 else "")
 
 
-def _draws(patients: int) -> Iterator[NDArray[np.int64]]:
+@functools.lru_cache(maxsize=2)
+def _times_drawn(patients: int) -> NDArray[np.int64]:
+    """How often each resample holds each patient."""
     random = np.random.default_rng(0)
-    return (random.integers(patients, size=patients) for _ in range(RESAMPLES))
+    return np.array(
+        [np.bincount(random.integers(patients, size=patients), minlength=patients) for _ in range(RESAMPLES)]
+    )
 
 
 def estimate_all(
@@ -40,7 +45,7 @@ def estimate_all(
     """Estimate scores that are no means over cases. `scores` takes a weight for each case, and may return NaN."""
     names, owners = np.unique(patients, return_inverse=True)
     defined = {name: value for name, value in scores(np.ones(len(owners))).items() if not np.isnan(value)}
-    weights = (np.bincount(draw, minlength=len(names))[owners].astype(np.float64) for draw in _draws(len(names)))
+    weights = (times[owners].astype(np.float64) for times in _times_drawn(len(names)))
     samples = list(map(scores, weights)) if len(names) > 1 else []
     estimates = {}
     for name, value in defined.items():
@@ -55,15 +60,32 @@ def estimate(values: Sequence[float], patients: Sequence[str]) -> Estimate:
     totals, counts = np.bincount(owners, values), np.bincount(owners)
     low = high = None
     if len(counts) > 1:
-        draws = np.array(list(_draws(len(counts))))
-        low, high = np.quantile(totals[draws].sum(1) / counts[draws].sum(1), LEVELS).tolist()
+        times = _times_drawn(len(counts))
+        low, high = np.quantile(times @ totals / (times @ counts), LEVELS).tolist()
     return Estimate(float(np.mean(values)), low, high, len(values), len(counts))
 
 
-def summarise(rows: Sequence[Mapping[str, Any]]) -> dict[str, Estimate]:
-    """Estimate every numeric column from the rows that have it. Each row names its `patient`."""
-    columns = dict.fromkeys(name for row in rows for name, value in row.items() if isinstance(value, int | float))
+def estimate_median(values: Sequence[float], patients: Sequence[str]) -> Estimate:
+    """`estimate` for the median."""
+    order = np.argsort(values)
+    ranked, owners = np.array(values)[order], np.unique(patients, return_inverse=True)[1][order]
+    count, low, high = int(owners.max()) + 1, None, None
+    if count > 1:
+        below = _times_drawn(count)[:, owners].cumsum(1)
+        half = below[:, -1:] / 2
+        medians = (ranked[(below >= half).argmax(1)] + ranked[(below > half).argmax(1)]) / 2
+        low, high = np.quantile(medians, LEVELS).tolist()
+    return Estimate(float(np.median(ranked)), low, high, len(ranked), count)
+
+
+def summarise(
+    rows: Sequence[Mapping[str, Any]], estimator: Callable[[Sequence[float], Sequence[str]], Estimate] = estimate
+) -> dict[str, Estimate]:
+    """Estimate every numeric column from the rows that have a number in it. Each row names its `patient`."""
+    columns: dict[str, list[Mapping[str, Any]]] = {}
+    for row in rows:
+        for name in (name for name, value in row.items() if isinstance(value, int | float)):
+            columns.setdefault(name, []).append(row)
     return {
-        name: estimate([row[name] for row in rows if name in row], [row["patient"] for row in rows if name in row])
-        for name in columns
+        name: estimator([row[name] for row in own], [row["patient"] for row in own]) for name, own in columns.items()
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
@@ -38,10 +39,15 @@ def score_case(
     for region in regions:
         members = task.regions[task.region_names.index(region)].labels
         ours, theirs = (np.isin(labels, members, kind="sort") for labels in (predicted, truth))
+        ours_ml, true_ml = (int(np.count_nonzero(each)) * math.prod(spacing) / 1000 for each in (ours, theirs))
         row = {
             "dice": region_dice(matrix, members),
             "hd95": surface_scores(ours, theirs, spacing).hd95,
             **lesion_scores(ours, theirs, spacing),
+            "true_ml": true_ml,
+            "predicted_ml": ours_ml,
+            "error_ml": ours_ml - true_ml,
+            "absolute_error_ml": abs(ours_ml - true_ml),
             "empty": _EMPTY[bool(ours.any()), bool(theirs.any())],
         }
         scores |= {f"{name}_{region}": value for name, value in row.items()}

@@ -8,19 +8,28 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from brainbundles.core.intervals import Estimate, summarise
+from brainbundles.core.intervals import Estimate, estimate_median, summarise
 from brainbundles.core.progress import NOTICE
 from brainbundles.core.tables import write_table
 from brainbundles.engines.case import ANSWERED
+from brainbundles.exams.metrics.agreement import volume_agreement
 
 TABLES = ("scores.csv", "summary.csv")
+_MEDIAN = "  median"
 _LINES = (
     ("Dice", "dice", ".3f"),
+    (_MEDIAN, "dice", ".3f"),
     ("HD95, mm", "hd95", ".1f"),
+    (_MEDIAN, "hd95", ".1f"),
     ("Lesion Dice", "lesion_dice", ".3f"),
     ("Lesion HD95", "lesion_hd95", ".1f"),
+    ("True ml", "true_ml", ".1f"),
+    ("Predicted ml", "predicted_ml", ".1f"),
+    ("Off by, ml", "absolute_error_ml", ".1f"),
+    ("Volume ICC", "volume_icc", ".3f"),
 )
 _WIDTH = 22
+_MEDIAN_COLUMNS = ("median", "median_low", "median_high")
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,15 @@ class Scores:
         return summarise(self.cases)
 
     @cached_property
+    def medians(self) -> dict[str, Estimate]:
+        return summarise(self.cases, estimate_median)
+
+    @cached_property
+    def agreement(self) -> dict[str, Estimate]:
+        """How well the predicted volumes agree with the true ones. These are no means over cases."""
+        return volume_agreement(self.cases, self.regions)
+
+    @cached_property
     def regions(self) -> list[str]:
         columns = dict.fromkeys(name for row in self.cases for name in row)
         return [name.removeprefix("empty_") for name in columns if name.startswith("empty_")]
@@ -47,11 +65,12 @@ class Scores:
         columns = dict.fromkeys(["case", "patient", "status", "message", *(name for row in self.cases for name in row)])
         write_table(folder / TABLES[0], list(columns), self.cases)
         rows = []
-        for name, estimate in self.summary.items():
+        for name, estimate in (self.summary | self.agreement).items():
             region = max((each for each in self.regions if name.endswith(f"_{each}")), key=len, default=None)
             empty = self.empty_masks(region) if region else None
-            rows.append({"metric": name, **estimate._asdict(), "empty_masks": empty, "split": self.split})
-        write_table(folder / TABLES[1], ["metric", *Estimate._fields, "empty_masks", "split"], rows)
+            median = dict(zip(_MEDIAN_COLUMNS, self.medians.get(name, ()), strict=False))
+            rows.append({"metric": name, **estimate._asdict(), "empty_masks": empty, "split": self.split, **median})
+        write_table(folder / TABLES[1], ["metric", *Estimate._fields, "empty_masks", "split", *_MEDIAN_COLUMNS], rows)
 
     def __str__(self) -> str:
         statuses = Counter(row["status"] for row in self.cases)
@@ -66,8 +85,9 @@ class Scores:
             regions = [region for region in (*self.regions, "mean") if f"dice_{region}" in self.summary]
             table = [["", *(region.upper() if region in self.regions else region for region in regions)]]
             for title, metric, spec in _LINES:
-                estimates = [self.summary.get(f"{metric}_{region}") for region in regions]
-                table.append([title, *(format(estimate, spec) for estimate in estimates if estimate)])
+                scores = self.medians if title == _MEDIAN else self.summary | self.agreement
+                if any(estimates := [scores.get(f"{metric}_{region}") for region in regions]):
+                    table.append([title, *(format(estimate, spec) if estimate else "" for estimate in estimates)])
             table.append(
                 ["Empty masks", *(str(self.empty_masks(region)) for region in regions if region in self.regions)]
             )

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +16,7 @@ from brainbundles.exams.metrics.cases import score_case
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_masks
 from brainbundles.exams.reading.masks import Mask, MaskFile
-from brainbundles.exams.reading.names import parse_name
+from brainbundles.exams.reports.pairing import pair_masks
 from brainbundles.exams.reports.scores import TABLES, Scores
 from brainbundles.exams.task import Task
 
@@ -33,7 +30,7 @@ def score_masks(
     ours, theirs = find_masks(predicted, predicted_scheme), find_masks(truth, label_scheme)
     single = len(ours) == len(theirs) == 1 and (predicted.is_file() or truth.is_file())
     ours, theirs = _apart(ours, predicted, theirs, truth), _apart(theirs, truth, ours, predicted)
-    pairs = [(theirs[0], ours)] if single else _pair(ours, theirs)
+    pairs = [(theirs[0], ours)] if single else pair_masks(ours, theirs)
     matched = {exam.case for _, candidates in pairs for exam in candidates}
     if not matched:
         raise BundleError(
@@ -66,34 +63,6 @@ def _apart(exams: list[Exam], root: Path, others: list[Exam], other_root: Path) 
             "Give the folder of the predicted masks, and then that of the true ones."
         )
     return kept
-
-
-def _path_backwards(exam: Exam) -> list[str]:
-    *folders, name = exam.case.lower().split("/")
-    return [part for part, _ in itertools.groupby([parse_name(name).prefix or name, *reversed(folders)])]
-
-
-def _shared_folders(first: Exam, second: Exam) -> int:
-    pairs = zip(_path_backwards(first), _path_backwards(second), strict=False)
-    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
-
-
-def _closest(exam: Exam, candidates: Sequence[Exam]) -> list[Exam]:
-    best = max((_shared_folders(exam, candidate) for candidate in candidates), default=0)
-    return [candidate for candidate in candidates if _shared_folders(exam, candidate) == best]
-
-
-def _pair(predicted: list[Exam], truth: list[Exam]) -> list[tuple[Exam, list[Exam]]]:
-    """Give each true mask the predictions of the same name. Where names recur, the folders above them decide."""
-    namesakes: dict[str, tuple[list[Exam], list[Exam]]] = defaultdict(lambda: ([], []))
-    for side, exams in enumerate((predicted, truth)):
-        for exam in exams:
-            namesakes[_path_backwards(exam)[0]][side].append(exam)
-    pairs = []
-    for exam in truth:
-        candidates, rivals = namesakes[_path_backwards(exam)[0]]
-        pairs.append((exam, [found for found in _closest(exam, candidates) if _closest(found, rivals) == [exam]]))
-    return pairs
 
 
 def _score(truth: Exam, candidates: list[Exam]) -> Row:

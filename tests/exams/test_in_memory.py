@@ -6,7 +6,7 @@ from PIL import Image
 
 import brainbundles
 from brainbundles import BundleError
-from tests.support import AXIS_ORDERS, ENDINGS_2023, save_exam
+from tests.support import AXIS_ORDERS, ENDINGS_2023, save_exam, table
 
 NAMES = ("t1", "T1ce", "t2", "FLAIR")
 
@@ -28,8 +28,10 @@ def test_it_gives_the_mask_and_row_of_the_command_and_writes_nothing(model, trai
     np.testing.assert_array_equal(result.mask.dataobj, expected.dataobj)
     np.testing.assert_allclose(result.mask.affine, expected.affine, atol=1e-4)
     assert list(result.row) == list(row) and row["et_ml"] > 1
-    same = ("case", "status", "message", "wt_ml", "tc_ml", "et_ml", "lesions", "expected_dice")
+    same = ("case", "status", "message", "wt_ml", "tc_ml", "et_ml", "lesions", "expected_dice", "patient", "brain_ml")
     assert [result.row[key] for key in same] == [row[key] for key in same]
+    written = table(tmp_path / "out/lesions.csv")
+    assert [{key: "" if v is None else str(v) for key, v in each.items()} for each in result.lesions] == written
 
 
 def test_the_callers_arrays_stay_as_they_are(model, phantom):

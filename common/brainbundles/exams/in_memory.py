@@ -16,12 +16,12 @@ from brainbundles.engines.case import verdict
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.exams.bundle_task import bundle_task
 from brainbundles.exams.case import ExamCase
-from brainbundles.exams.metrics.lesion_sizes import find_lesions
+from brainbundles.exams.cohort.visits import find_visits
 from brainbundles.exams.reading.declaration import sequence_name
 from brainbundles.exams.reading.exam import Exam, Source
 from brainbundles.exams.reading.masks import mask_image
 from brainbundles.exams.reading.volumes import Volume, checked_voxels, itk_grid, nifti_grid
-from brainbundles.exams.reports.row import exam_columns, exam_row
+from brainbundles.exams.reports.row import exam_columns, examine
 
 if TYPE_CHECKING:
     import SimpleITK
@@ -29,10 +29,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Segmentation:
-    """A `mask` on the reference scan's grid, and the `row` that `predictions.csv` would have, without its paths."""
+    """A `mask` on the reference scan's grid, the `row` that `predictions.csv` would have, without its paths, and the
+    rows of its `lesions`."""
 
     mask: nib.Nifti1Image
     row: dict[str, str | float | None]
+    lesions: list[dict[str, str | float | None]]
 
 
 def _volume(image: SpatialImage | SimpleITK.Image, path: Path) -> Volume:
@@ -68,6 +70,7 @@ class ExamModel:
             path = Path(case, name)
             exam.images[sequence] = [Source(path, volume=checked_voxels(_volume(image, path)))]
         (result,) = self._pipeline([ExamCase(exam=exam)])
-        found = exam_row(result, len(find_lesions(result["labels"], result["mask"]))) | verdict(result["doubts"])
+        findings, visit = examine(result), find_visits([exam], Path(case))[case]
+        found = findings.row | visit._asdict() | verdict(result["doubts"])
         mask = nib.Nifti1Image.from_bytes(mask_image(result["mask"]).to_bytes())  # just as its file would open
-        return Segmentation(mask, dict.fromkeys(exam_columns(self.task)) | {"case": case} | found)
+        return Segmentation(mask, dict.fromkeys(exam_columns(self.task)) | {"case": case} | found, findings.lesion_rows)

@@ -45,6 +45,9 @@ def test_all_48_axis_orders_give_one_mask(trained, phantom, tmp_path):
         turned = [nib.Nifti1Image(array, affine).as_reoriented(order) for array in arrays[:4]]
         save_exam(tmp_path / f"in/{number:02d}", [image.dataobj for image in turned], turned[0].affine, suffix=".nii")
     rows = brainbundles.predict("in", trained.bundle, "out")
+    lesions = [list(row.values())[1:] for row in table(tmp_path / "out/lesions.csv") if row["lesion"] == "1"]
+    side = "right" if nib.affines.apply_affine(affine, np.argwhere(arrays[4]).mean(0))[0] > 0 else "left"
+    assert lesions == [lesions[0]] * 48 and lesions[0][-2] == side
     first = nib.load(tmp_path / "out" / rows[0]["mask"])
     assert dice(np.asarray(first.dataobj) > 0, arrays[4] > 0) > 0.7
     for row, order in zip(rows, AXIS_ORDERS, strict=True):
@@ -116,7 +119,8 @@ def test_each_bad_exam_gets_one_line_and_the_rest_are_written(trained, phantom, 
         if cause:
             assert row["message"].startswith(f"{tmp_path}/in/{name}/{name}-t1n.nii.gz: ")
             assert cause in row["message"] and "\n" not in row["message"]
-    written = ["masks/good_mask.nii.gz", "predictions.csv", "previews/good.png", "reports/good.html", "run.json"]
+    written = ["index.html", "lesions.csv", "masks/good_mask.nii.gz", "predictions.csv", "previews/good.png"]
+    written += ["reports/good.html", "run.json"]
     assert [name for name in files_in(tmp_path / "out") if not name.startswith(".brainbundles")] == written
 
 

@@ -97,5 +97,7 @@ def test_a_raw_exam_gives_a_mask_on_its_tumour_and_a_report(tmp_path):
     )
     assert right > 20 and front > 10  # the right frontal lobe
     page = Page(tmp_path / "out" / row["report"])
-    assert page.self_contained and page.count("img") == 3 + len(SEQUENCES) + 3 * 3 + 6
-    assert all(words in page.text for words in ("1 lesion found", "Registration of the FLAIR", "Brain mask"))
+    assert page.self_contained and page.count("image") == 4 + 2 * 6 + len(SEQUENCES) + 3 * 3 + 6
+    assert all(
+        words in page.text for words in ("1 lesion found", "right frontal", "Registration of the FLAIR", "Brain mask")
+    )

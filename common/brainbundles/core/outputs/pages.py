@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import base64
 import functools
+import hashlib
 import io
+import os
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
@@ -16,15 +19,27 @@ from brainbundles.core.files import write_bytes
 from brainbundles.core.progress import NOTICE
 
 
-def data_url(picture: Image.Image) -> str:
-    picture.save(content := io.BytesIO(), "JPEG", quality=85)
+def data_url(picture: Image.Image, quality: int = 85) -> str:
+    picture.save(content := io.BytesIO(), "JPEG", quality=quality)
     return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _link(path: str) -> str:
+    """Spell a path below a page's folder as a URL."""
+    return quote(os.fsencode(path))
+
+
+def _script_hash(script: str) -> str:
+    """Name the one script that a page's security policy lets run."""
+    return f"sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}"
 
 
 @functools.cache
 def _templates() -> Environment:
     loader = FileSystemLoader([Path(__file__).parent, PACKAGE])
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    pages.filters |= {"link": _link, "script_hash": _script_hash}
+    return pages
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:

@@ -65,7 +65,7 @@ def fit_brain(brain: NDArray[np.bool_], grid: Grid, box: Box) -> NDArray[np.floa
 
 
 def locate(points: NDArray[Any], fit: NDArray[np.float64]) -> Location:
-    """Name the side of a lesion's `points`, in the scanner's millimetres, and the lobe that holds most of them."""
+    """Name the side of a lesion's `points`, which `fit` takes to the average brain, and the lobe with most of them."""
     chosen = np.random.default_rng(0).choice(len(points), min(len(points), LESION_POINTS), replace=False)
     placed = apply_affine(fit, points[chosen])
     right = np.mean(placed[:, 0] > 0)

@@ -39,7 +39,7 @@ def _joining_doubts(studies: Sequence[Study], folder: Path) -> list[Doubt]:
 
 
 def _exam(studies: Sequence[Study], folder: Path) -> Exam:
-    exam = Exam("", folder, doubts=_joining_doubts(studies, folder))
+    exam = Exam("", folder, doubts=_joining_doubts(studies, folder), date=studies[0].visit.date)
     stacks = {stack: clues for study in studies for stack, clues in study.stacks.items()}
     if not (scans := [stack for stack in stacks if stack.tags.modality == "MR"]):
         kind = _MODALITIES.get(next(iter(stacks)).tags.modality, "an image of another kind")

@@ -57,7 +57,8 @@ class Exam:
     user's words for some scans, from a `choices_file`, and `left_out` the sequences that the user does not want.
     `spare` holds the scans that were taken for none of the sequences. `patient` is set where DICOM tags link visits.
     `doubts` holds those that came up in finding its scans. A `partial` exam is known to lack sequences, and a
-    `tumour_free` one needs no mask. `split` is set where a table of exams gives it.
+    `tumour_free` one needs no mask. `split` is set where a table of exams gives it. DICOM's `date` only ever
+    serves to count the days between visits.
     """
 
     case: str
@@ -76,6 +77,7 @@ class Exam:
     choices: dict[str, str] = field(default_factory=dict)
     choices_file: Path | None = None
     left_out: tuple[str, ...] = ()
+    date: str = field(default="", repr=False)
 
     @property
     def reference(self) -> str:

@@ -1,26 +1,29 @@
-"""Writes each exam's mask, preview and report, and `predictions.csv`."""
+"""Writes each exam's mask, preview and report, and the tables and the page for all of them."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from brainbundles.core.errors import BundleError
-from brainbundles.core.files import write_bytes
 from brainbundles.core.outputs import ledger
+from brainbundles.core.outputs.results_folder import folder_lock
 from brainbundles.core.settings import Settings
+from brainbundles.engines.evaluator import CaseEvaluator
 from brainbundles.engines.handler import Row
 from brainbundles.engines.journal import TABLE, JournalledHandler, kept_mask
 from brainbundles.exams.case import ExamCase
-from brainbundles.exams.metrics.lesion_sizes import find_lesions, region_volumes
+from brainbundles.exams.cohort.given import with_given_mask
+from brainbundles.exams.cohort.tables import INDEX, LESION_ROWS, LESIONS, write_cohort
+from brainbundles.exams.cohort.visits import find_visits
+from brainbundles.exams.metrics.lesion_sizes import region_volumes
 from brainbundles.exams.reading.masks import Mask, MaskFile, write_mask
 from brainbundles.exams.reading.volumes import write_volume
-from brainbundles.exams.reports.page import write_exam_page
-from brainbundles.exams.reports.preview import legend, preview
-from brainbundles.exams.reports.row import exam_columns, exam_row
-from brainbundles.exams.task import GLIOMA, Task, sequence_title
+from brainbundles.exams.reports.page import PREVIEW, REPORT, ExamPages, model_title
+from brainbundles.exams.reports.row import exam_columns, examine
+from brainbundles.exams.task import GLIOMA, Task
 
 if TYPE_CHECKING:
     from brainbundles.exams.dicom.series import Series
@@ -29,8 +32,8 @@ FILES = {
     "mask": "masks/{}_mask.nii.gz",
     "whole_tumour": "masks/{}_wt.nii.gz",
     "probabilities": "probabilities/{}_probabilities.nii.gz",
-    "preview": "previews/{}.png",
-    "report": "reports/{}.html",
+    "preview": PREVIEW,
+    "report": REPORT,
     "dicom_seg": "dicom/{}_seg.dcm",
 }
 
@@ -38,7 +41,7 @@ FILES = {
 class PredictionWriter(JournalledHandler[ExamCase]):
     """The mask is written first, and stays whatever becomes of the other files. One that was corrected is kept."""
 
-    outputs = (TABLE, "masks", "previews", "probabilities", "reports", "dicom")
+    outputs = (TABLE, LESIONS, INDEX, "masks", "previews", "probabilities", "reports", "dicom")
     file_columns = ("mask", "preview", "report", "dicom_seg", "probabilities")
     patterns = FILES
 
@@ -56,7 +59,29 @@ class PredictionWriter(JournalledHandler[ExamCase]):
         settings: Settings,
     ) -> None:
         super().__init__(bundle, dataset_dir, output_dir, seed, settings=settings, shard=shard, shards=shards)
-        self.dicom_seg, self.columns = dicom_seg, exam_columns(task)
+        self.dicom_seg, self.task, self.columns = dicom_seg, task, exam_columns(task)
+
+    def _start(self, engine: CaseEvaluator[ExamCase]) -> None:
+        loader: Any = engine.data_loader
+        self.visits = find_visits([item["exam"] for item in loader.dataset.data], self.dataset_dir.absolute())
+        super()._start(engine)
+        self.model = model_title(self.bundle)
+
+    def _with_visit(self, row: Row) -> Row:
+        """A kept row needs this too, since its patient may have gained an earlier visit."""
+        return row | self.visits[row["case"]]._asdict()
+
+    def _finished(self) -> dict[str, Row]:
+        return {case: self._with_visit(row) for case, row in super()._finished().items()}
+
+    def finish(self) -> None:
+        self.rows = list(map(self._with_visit, self.rows))
+        own = {row["case"]: row for row in self.rows}
+        super().finish()
+        with folder_lock(self.folder):
+            done = (self._finished() if self.shards > 1 else {}) | own
+            rows = [done[case] for case in self.keys if case in done]
+            write_cohort(self.folder, self.dataset_dir.name, [self.task], rows, awaited=len(self.keys) - len(rows))
 
     def describe(self, item: ExamCase) -> Row:
         files = self.cleared(item["exam"].case)
@@ -68,37 +93,30 @@ class PredictionWriter(JournalledHandler[ExamCase]):
         mask = item["mask"]
         row: Row = {"mask": files["whole_tumour" if mask.scheme.whole_tumour_only else "mask"]}
         write_mask(self.folder / row["mask"], mask)
-        lesions = find_lesions(item["labels"], mask)
-        writers: dict[str, Callable[[Path], None]] = {
-            "preview": lambda path: _write_preview(path, item),
-            "report": lambda path: write_exam_page(path, item, region_volumes(item["labels"], mask), lesions),
-        }
+        findings = examine(item)
+        pages = ExamPages(item, findings, self.model)
+        writers: dict[str, Callable[[Path], None]] = {"preview": pages.write_preview}
         if "probabilities" in item:
             writers["probabilities"] = lambda path: write_volume(path, item["probabilities"], mask.grid)
         if self.dicom_seg and (series := item["exam"].images[item["exam"].reference][0].series):
             writers["dicom_seg"] = lambda path: _write_seg(path, mask, series)
+        writers["report"] = pages.write_report  # last, so that it shows any doubt that the others raise
         for column, write in writers.items():
             with self.optional(item, files[column]):
                 write(self.folder / files[column])
                 row[column] = files[column]
-        return row | exam_row(item, len(lesions))
+        return row | findings.row | {LESION_ROWS: findings.lesion_rows}
 
     def _corrected(self, item: ExamCase, name: str) -> Row:
         """Describe the file that is there. The model's pictures, doubts and measures are of another mask."""
         item["doubts"], item["incomplete"] = [kept_mask(path := self.folder / name)], True
+        row: Row = {"mask": name}
         with contextlib.suppress(BundleError):
             mask = MaskFile(path).read().for_task(item["task"], path)
-            return {"mask": name, **region_volumes(mask.labels, mask)}
-        return {"mask": name}
-
-
-def _write_preview(path: Path, item: ExamCase) -> None:
-    exam, mask, labels = item["exam"], item["mask"], item["labels"]
-    volumes = region_volumes(labels, mask)
-    sizes = ", ".join(f"{column.removesuffix('_ml').upper()} {ml:.1f} ml" for column, ml in volumes.items())
-    scan = item["normalized"][item["task"].sequences.index(exam.reference)]
-    title = f"{exam.case[-60:]} ({sequence_title(exam.reference)}):  {sizes}"
-    write_bytes(path, preview(scan, labels, mask.grid.standard.spacing, title, legend(mask)))
+            row |= region_volumes(mask.labels, mask)
+            findings = examine(with_given_mask(item, mask, path))
+            row |= findings.row | {LESION_ROWS: findings.lesion_rows}
+        return row
 
 
 def _write_seg(path: Path, mask: Mask, series: Series) -> None:

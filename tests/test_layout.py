@@ -45,4 +45,5 @@ def test_a_folder_that_has_moved_is_not_hashed_as_empty():
 
 def test_a_function_keeps_its_name_when_the_package_of_that_name_is_used():
     script = "import brainbundles as b, brainbundles.survival.model, brainbundles.compare.comparison"
-    subprocess.run([sys.executable, "-c", f"{script}; assert callable(b.survival) and callable(b.compare)"], check=True)
+    check = "import brainbundles.follow.burden; assert all(map(callable, (b.survival, b.compare, b.follow)))"
+    subprocess.run([sys.executable, "-c", f"{script}; {check}"], check=True)

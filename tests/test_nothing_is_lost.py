@@ -16,7 +16,7 @@ from brainbundles.core.outputs.ledger import PRIVATE
 from brainbundles.engines import runs
 from brainbundles.exams.inferer import ExamInferer
 from brainbundles.exams.phantoms import make_phantom
-from brainbundles.exams.reports import predictions
+from brainbundles.exams.reports import page, predictions
 from brainbundles.exams.task import GLIOMA
 from brainbundles.exams.transforms.crop import CropBraind
 from brainbundles.exams.transforms.postprocess import RestoreGridd
@@ -28,6 +28,7 @@ QUICK = {"runtime": "torch"}
 # What the commands write, or once wrote, and what they would delete.
 OUR_NAMES = """
     run.json predictions.csv masks/a_mask.nii.gz masks/a_mask.png previews/a.png reports/a.html gradcam/a.png
+    lesions.csv index.html changes.csv matches.csv patients/p.html
     scores.csv summary.csv confusion.csv report.html groups.csv split.csv leaks.csv conflicts.csv audit.html
     survival.csv model.json compare.csv differences.csv cases.csv compare.html sasnet/result.json sasnet/scores.csv
     config.json checkpoint.pt history.csv bundle/models/model.pt tensorboard/events.out.tfevents.000001
@@ -68,6 +69,7 @@ def test_every_command_leaves_a_strangers_files_unchanged(trained, classifier, p
     for number in range(10):
         shutil.copy(f"predicted/masks/{'abc'[number % 3]}_mask.nii.gz", masks / f"p{number}_mask.nii.gz")
     short = TINY | {"patch_size": [16, 16, 16], "epochs": 1, "steps_per_epoch": 1}
+    (tmp_path / "visits.csv").write_text("case,patient,visit\na,p,1\nb,p,2\n")
     zip_name = brainbundles.pack(trained.bundle, "packed").name
     commands = {
         "predict exams": lambda out: brainbundles.predict(exams, trained.bundle, out, **QUICK),
@@ -75,6 +77,8 @@ def test_every_command_leaves_a_strangers_files_unchanged(trained, classifier, p
         "demo": lambda out: brainbundles.api.demo(out, trained.bundle),
         "evaluate": lambda out: brainbundles.evaluate(trained.bundle, phantoms, output_dir=out, **QUICK),
         "score": lambda out: brainbundles.score("predicted", exams, out),
+        "measure": lambda out: brainbundles.measure(exams, out, masks="predicted"),
+        "follow": lambda out: brainbundles.follow(exams, out, bundle=trained.bundle, visits="visits.csv", **QUICK),
         "audit": lambda out: brainbundles.audit(slices, out),
         "survival": lambda out: brainbundles.survival(masks, "ages.csv", out),
         "compare": lambda out: brainbundles.compare([trained.bundle, "sasnet"], phantoms, out),
@@ -90,7 +94,18 @@ def test_every_command_leaves_a_strangers_files_unchanged(trained, classifier, p
             with pytest.raises(BundleError):
                 command(out)
             assert contents(out).items() >= before.items(), name
-    for name in ("predict exams", "predict slices", "score", "audit", "survival", "train", "folds", "pack"):
+    for name in (
+        "predict exams",
+        "predict slices",
+        "score",
+        "measure",
+        "follow",
+        "audit",
+        "survival",
+        "train",
+        "folds",
+        "pack",
+    ):
         before = with_files(out := tmp_path / "shared" / name, HIDDEN_NAMES)
         commands[name](out)
         assert contents(out).items() > before.items(), name
@@ -123,6 +138,9 @@ def test_a_corrected_mask_is_kept_and_its_row_describes_it(trained, exams, tmp_p
         assert (row["status"], row["mask"], row["report"]) == ("review", first[0]["mask"], None)
         assert "is kept" in row["message"] and row["wt_ml"] == first[0]["tc_ml"] < first[0]["wt_ml"]
     assert not (tmp_path / "out/reports/a.html").exists()
+    assert sum(
+        float(each["wt_ml"]) for each in table(tmp_path / "out/lesions.csv") if each["case"] == "a"
+    ) == pytest.approx(row["wt_ml"])
     assert json.loads((tmp_path / "out/run.json").read_text())["settings"] == QUICK | {"save_probabilities": True}
     (scan := next(exams.glob("a/*t1n.nii.gz"))).rename("aside")
     assert brainbundles.predict(exams, trained.bundle, "out", **QUICK)[0]["status"] == "failed"
@@ -208,8 +226,8 @@ def failing(original, error, calls=(2,)):
         (ExamInferer, "__call__", "failed"),
         (RestoreGridd, "__call__", "failed"),
         (predictions, "write_mask", "failed"),
-        (predictions, "preview", "review"),
-        (predictions, "write_exam_page", "review"),
+        (page, "preview", "review"),
+        (page, "write_page", "review"),
     ],
 )
 def test_any_exception_costs_its_case_alone(trained, exams, tmp_path, monkeypatch, owner, name, status):

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from brainbundles.compare.comparison import Comparison
     from brainbundles.exams.in_memory import ExamModel
     from brainbundles.exams.reports.scores import Scores
+    from brainbundles.follow.following import Following
     from brainbundles.slices.audit.findings import Audit
     from brainbundles.slices.in_memory import SliceModel
     from brainbundles.survival.report import Survival
@@ -130,6 +131,58 @@ def score(
     show_messages()
     folder = None if output_dir is None else Path(output_dir).expanduser()
     return score_masks(Path(predicted).expanduser(), Path(truth).expanduser(), folder, predicted_scheme, label_scheme)
+
+
+def _scan_choices(settings: dict[str, Any]) -> dict[str, Any]:
+    for name in settings.keys() - set(known := (*SEQUENCES, "choices_file")):
+        raise unknown("setting", name, known)
+    return settings | ({"choices_file": existing(table)} if (table := settings.get("choices_file")) else {})
+
+
+@host.unchanged()
+def measure(
+    exams: PathLike,
+    output_dir: PathLike | None = None,
+    *,
+    masks: PathLike | None = None,
+    label_scheme: str | None = None,
+    **choices: Any,
+) -> list[dict[str, Any]]:
+    """Write `predict`'s tables and pages for existing masks, and return the rows of `predictions.csv`.
+
+    The masks lie beside the exams, or in `masks`. `choices` name scans, as for `predict`.
+    """
+    from brainbundles.exams.cohort.measuring import measure_masks
+
+    show_messages()
+    root, folder = existing(exams), output_folder(output_dir, "measure")
+    return measure_masks(root, existing(masks or root), folder, label_scheme, _scan_choices(choices))
+
+
+@host.unchanged()
+def follow(
+    exams: PathLike,
+    output_dir: PathLike | None = None,
+    *,
+    masks: PathLike | None = None,
+    bundle: PathLike = "sasnet",
+    visits: PathLike | None = None,
+    label_scheme: str | None = None,
+    **overrides: Any,
+) -> Following:
+    """Compare each patient's visits, by the masks in `masks` or else by those that `bundle` predicts."""
+    from brainbundles.follow.following import follow_patients
+
+    show_messages()
+    given, table = (None if path is None else existing(path) for path in (masks, visits))
+    if bundle_classes(model := find_bundle(bundle)):
+        raise BundleError(f"{bundle}: classifies slices, and visits need volumes. Use the bundle sasnet.")
+    if label_scheme and not given:
+        raise BundleError("--label_scheme is for given masks. Pass --masks too, or leave it out.")
+    settings = _scan_choices(overrides) if given else overrides
+    return follow_patients(
+        existing(exams), output_folder(output_dir, "follow"), given, model, table, label_scheme, settings
+    )
 
 
 @host.quiet_meanwhile()

@@ -40,6 +40,8 @@ TEXT = {
     "predicted",
     "truth",
     "masks",
+    "exams",
+    "visits",
     "table",
     "model",
     "studies",
@@ -158,6 +160,52 @@ def score(
     raise_failures(scores.cases)
 
 
+def measure(
+    exams: str, output_dir: str | None = None, masks: str | None = None, label_scheme: str | None = None, **choices: Any
+) -> None:
+    """Write the tables, reports and cohort page of predict for existing masks.
+
+    --t1, --t1c, --t2, --flair and --choices_file name scans, as for predict.
+
+    Args:
+        exams: an exam's folder, a DICOM export, or a folder of them.
+        output_dir: where the results go. The default is a new folder below runs/.
+        masks: a folder of masks that are named after their cases, if they do not lie beside the scans.
+        label_scheme: what the masks' values mean, if their names do not say.
+    """
+    import_monai(*SLOW_IMPORTS)
+    raise_failures(api.measure(exams, output_dir, masks=masks, label_scheme=label_scheme, **choices))
+
+
+def follow(
+    exams: str,
+    output_dir: str | None = None,
+    masks: str | None = None,
+    bundle: str = "sasnet",
+    visits: str | None = None,
+    label_scheme: str | None = None,
+    **overrides: Any,
+) -> None:
+    """Give the change in each patient's lesions between visits, and the imaging response.
+
+    It takes predict's flags, such as --allow_missing. Read docs/following.md before you rely on predicted masks.
+
+    Args:
+        exams: the folder of one patient's visits, or of many patients'.
+        output_dir: where the results go. The default is a new folder below runs/.
+        masks: a folder of masks that are named after their cases. Without it, the bundle predicts them.
+        bundle: a name from `brainbundles list`, or a trained bundle's folder.
+        visits: a CSV with the columns case, patient and date, where names and DICOM tags do not give the visits.
+        label_scheme: what the given masks' values mean, if their names do not say.
+    """
+    import_monai(*SLOW_IMPORTS)
+    result = api.follow(
+        exams, output_dir, masks=masks, bundle=bundle, visits=visits, label_scheme=label_scheme, **overrides
+    )
+    print(result)
+    raise_failures(result.cases)
+
+
 def audit(
     dataset_dir: str,
     output_dir: str | None = None,
@@ -269,6 +317,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "train": train,
     "evaluate": evaluate,
     "score": score,
+    "measure": measure,
+    "follow": follow,
     "audit": audit,
     "compare": compare,
     "survival": survival,

@@ -224,9 +224,12 @@ def test_no_file_outside_the_studies_is_reached(server, studies, tmp_path):
     assert "no case" in refusal(server.client().infer, "sasnet", "x", {}, session_id=str(tmp_path))
     nrrd = f"NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 2\nencoding: raw\ndata file: {secret}\n\n"
     mha = f"NDims = 3\nDimSize = 2 2 2\nElementType = MET_UCHAR\nElementDataFile = {secret}\nElementDataFile = LOCAL\n"
-    for name, header in {"t1.nrrd": nrrd, "t1.mha": mha}.items():
+    beside = {"t1.nhdr": nrrd.replace(str(secret), "t2.raw"), "t1.mhd": mha.replace(str(secret), "t2.raw")}
+    for name, header in {"t1.nrrd": nrrd, "t1.mha": mha, **beside}.items():
         (tmp_path / name).write_text(header)
         assert "lie in another file" in refusal(server.client().upload_image, name, "pointer")
+    session = server.client().create_session(list(beside))["session_id"]
+    assert "lie in another file" in refusal(server.client().infer, "sasnet", "x", {}, session_id=session)
     assert requests.delete(f"{server.url}/datastore/image", params={"id": "a"}).status_code == 400
     assert all(requests.get(f"{server.url}/{part}").status_code == 404 for part in ("model/sasnet", "logs/", "proxy/x"))
 

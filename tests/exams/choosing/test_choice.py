@@ -192,6 +192,8 @@ def test_two_files_of_one_name_need_a_look(tmp_path):
         (("case1_t1", "case2_t1ce"), ["case1", "case2"]),
         (("t1_pat1", "t2_pat1", "t1ce_pat2"), ["pat1", "pat2"]),
         (("in_t1", "in_t2", "other_t1ce"), ["in", "other"]),
+        (("sub-1_tp-1_T1w", "sub-1_tp-2_acq-x_T2w"), ["sub-1_tp-1", "sub-1_tp-2_acq-x"]),
+        (("sub-1_acq-a_T1w", "sub-1_acq-a_T2w", "sub-1_FLAIR_brain"), ["in"]),
         (("2_t1", "3_t1ce", "4_t2", "5_flair"), ["in"]),
         (("p1_t1ce", "rp1_t1", "p1_reg_t2", "p1_flair"), ["in"]),
         (("AX_t1", "AX_t1ce", "SAG_t2", "SAG_flair"), ["in"]),

@@ -156,3 +156,8 @@ def test_whatever_a_file_holds_each_case_has_a_row_and_no_tag_is_quoted(tmp_path
     assert {exam.case.split("/")[0] for exam in exams} == {"good", *faults}
     said = str([(exam.problems, [source.title_and_reason for source in exam.sources]) for exam in exams]).lower()
     assert "li wu" not in said and "884213" not in said
+
+
+def test_a_patients_name_is_not_shown_though_it_is_a_known_word(tmp_path):
+    save_series(tmp_path, ARRAYS[0], AFFINE, SeriesDescription="AX T1 SIN GD", PatientName="Sin^Ax")
+    assert find_exams(tmp_path)[0].images["t1"][0].title == "series 1 'T1 GD'"

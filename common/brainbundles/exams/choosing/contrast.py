@@ -19,6 +19,8 @@ UNMARKED, BOTH_KINDS = -1.5, 2.0
 BY_CLOCK, BY_NUMBER = 4.0, 1.0
 # The errors of `enhancement`, with room for other scanners: those that an exam's scans share, and each one's own.
 EXAM_ERROR, SCAN_ERROR = 0.7, 0.55
+# They follow Student's distribution with these degrees of freedom, so that odd voxels cannot outvote all else.
+FREEDOM = 10
 
 
 def _own_odds(scans: Sequence[Clues]) -> list[float]:
@@ -48,5 +50,5 @@ def enhanced_chances(scans: Sequence[Clues], looks: Sequence[float | None]) -> N
     if seen := [index for index, look in enumerate(looks) if look is not None]:
         errors = np.array([looks[index] for index in seen]) - (2 * labels[:, seen] - 1)
         precision = np.linalg.inv(SCAN_ERROR**2 * np.eye(len(seen)) + EXAM_ERROR**2)
-        scores -= ((errors @ precision) * errors).sum(axis=1) / 2
+        scores -= (FREEDOM + len(seen)) / 2 * np.log1p(((errors @ precision) * errors).sum(axis=1) / FREEDOM)
     return special.softmax(scores) @ labels

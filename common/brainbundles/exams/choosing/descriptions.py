@@ -6,8 +6,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-# In log odds that contrast was given: a word that can mean nothing else, and one that can.
-STATED, HINTED = 9.0, 3.0
+# In log odds that contrast was given: a word that can mean nothing else, one that seldom does, and a mere letter.
+STATED, IMPLIED, HINTED = 9.0, 6.0, 3.0
 
 _GAP = r"[-_. ]*"
 _LETTER = "a-zà-ɏа-я"
@@ -58,6 +58,7 @@ _ENHANCED = re.compile(
     + rf"|\+ ?[ck](?![a-z])|(?<![a-z])[ck] ?\+|{_CJK_CONTRAST}",
     re.IGNORECASE,
 )
+_LATER = _words(_AFTER)
 _PERHAPS_ENHANCED = _words(_AFTER, r"(?<!-)c(?![-\d]|.?spine)", "c/c", "pg", r"(?:with|w/)(?=[\W_]*$)")
 _EITHER_WAY = _words(r"w(?:ith)?[-_/& ]*(?:and|or)?[-_ ]*(?:w/?o|without)", r"w/?o[-_/& ]+w")
 
@@ -128,7 +129,7 @@ def contrast_odds(text: str) -> float:
     after = _PERHAPS_ENHANCED.search(rest)
     if plain:
         return 0.0 if after or _ENHANCED.search(rest) else -STATED
-    return STATED if _ENHANCED.search(text) else HINTED if after else 0.0
+    return STATED if _ENHANCED.search(text) else IMPLIED if _LATER.search(text) else HINTED if after else 0.0
 
 
 def names_an_agent(text: str) -> bool:

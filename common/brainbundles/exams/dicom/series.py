@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,10 @@ class Series:
     @property
     def title(self) -> str:
         """Its number, and those words of its description that are known to name no one."""
-        number, words = self.tags.acquisition.number, known_words(self.tags.acquisition.description)
+        said = self.tags.acquisition.description
+        for name in re.findall(r"[^\W\d_]{2,}", self.tags.visit.person[1]):  # a patient may be called Post
+            said = re.sub(rf"(?<![^\W\d_]){name}(?![^\W\d_])", "?", said, flags=re.IGNORECASE)
+        number, words = self.tags.acquisition.number, known_words(said)
         return "series" + f" {number}" * (number is not None) + f" '{words}'" * bool(words)
 
     def is_parallel_to(self, frame: Frame) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import re
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -29,7 +28,7 @@ _PULSES = {
 
 
 class Visit(NamedTuple):
-    """`person` holds the patient's ID and name, which only ever serve to compare studies."""
+    """`person` holds the patient's ID and name, which only serve to compare studies and to blank the name."""
 
     study: str
     person: tuple[str, str]
@@ -122,14 +121,6 @@ def _acquired(dataset: pydicom.Dataset) -> float | None:
     return next(filter(None, (_clock(date or text(dataset, "StudyDate"), time) for date, time in moments)), None)
 
 
-def _description(dataset: pydicom.Dataset) -> str:
-    """Blank the patient's name, which may also be a word of a protocol, such as Post."""
-    said = text(dataset, "SeriesDescription") or text(dataset, "ProtocolName")
-    for word in re.findall(r"[^\W\d_]{3,}", text(dataset, "PatientName")):
-        said = re.sub(rf"(?<![^\W_]){word}(?![^\W_])", "?", said, flags=re.IGNORECASE)
-    return said
-
-
 def _file_tags(dataset: pydicom.Dataset, modality: str) -> Tags:
     date, photometric = text(dataset, "StudyDate"), text(dataset, "PhotometricInterpretation")
     scanning = {*_many(dataset, "ScanningSequence"), *_many(dataset, "SequenceVariant")}
@@ -145,7 +136,7 @@ def _file_tags(dataset: pydicom.Dataset, modality: str) -> Tags:
         shape=(int(dataset.Rows), int(dataset.Columns)),
         inverted=photometric == "MONOCHROME1",
         acquisition=Acquisition(
-            description=_description(dataset),
+            description=text(dataset, "SeriesDescription") or text(dataset, "ProtocolName"),
             image_type=() if photometric.startswith("MONOCHROME") else ("COLOUR",),
             scanning=frozenset(map(str, scanning)),
             agent=names_an_agent(text(dataset, "ContrastBolusAgent"))

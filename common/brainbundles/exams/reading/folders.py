@@ -38,6 +38,10 @@ from brainbundles.exams.reading.schemes import Scheme
 from brainbundles.exams.reading.source import Source
 from brainbundles.exams.task import SEQUENCES
 
+# The entities that tell one visit's scans apart. Any other, such as ses or a home-made visit, tells visits apart.
+_WITHIN_A_VISIT = re.compile(
+    "suffix|task|acq|ce|trc|rec|dir|run|mod|echo|flip|inv|mt|part|proc|hemi|space|chunk|atlas|seg|scale|res|den|label|desc"
+)
 _BIDS_ELSEWHERE = ("func", "dwi", "fmap", "perf", "pet", "mrs")
 # What tools put before a name. It says nothing of whose scan it is.
 _PROCESSING = re.compile(
@@ -93,8 +97,13 @@ def _with_clues(path: Path, prefix: str, visit: str | None, clues: Clues | str) 
     return File(path, Name(prefix, OTHER if isinstance(clues, str) else clues.sequence), visit, clues)
 
 
+def _bids_visit(stem: str) -> str | None:
+    entities = bids_entities(stem) or {}
+    return "_".join(f"{key}-{value}" for key, value in entities.items() if not _WITHIN_A_VISIT.fullmatch(key)) or None
+
+
 def _bids_file(path: Path, name: Name, entities: dict[str, str], stems: Iterable[str]) -> File:
-    visit = "_".join(f"{key}-{entities[key]}" for key in ("sub", "tpl", "cohort", "ses") if key in entities)
+    visit = _bids_visit(volume_stem(path) or "")
     if path.parent.name in _BIDS_ELSEWHERE:
         return File(path, name._replace(role=OTHER), visit)
     if name.role == OTHER or not (weighting := BIDS_WEIGHTINGS.get(entities["suffix"])):
@@ -106,7 +115,7 @@ def _bids_file(path: Path, name: Name, entities: dict[str, str], stems: Iterable
         contrast = contrast_odds(" ".join(entities.get(key, "") for key in ("acq", "rec", "desc")))
         contrast = contrast or contrast_odds(scan.description)
     # Without a word on contrast, a T1w is plain. Only several of them, none of which has `ce`, leave a doubt.
-    t1s = [stem for stem in stems if stem.startswith(f"{visit}_") and stem.endswith(("_T1w", "_UNIT1"))]
+    t1s = [stem for stem in stems if stem.endswith(("_T1w", "_UNIT1")) and _bids_visit(stem) == visit]
     if not (contrast or scan.agent) and (len(t1s) == 1 or any("_ce-" in stem for stem in t1s)):
         contrast = -STATED
     merit = 0.1 * ("norm" in entities.get("rec", "").lower()) - (entities["suffix"] == "UNIT1")
@@ -131,11 +140,10 @@ def _own_part(description: str, others: Sequence[str], folder: str) -> str:
 
 def _file(path: Path, stems: Mapping[Path, str], sequences: Sequence[str]) -> File:
     stem = stems[path]
-    entities = bids_entities(stem)
     for sequence in sorted(set(sequences) - set(SEQUENCES), key=len, reverse=True):  # one of the user's own
         if found := re.fullmatch(rf"(?:(.*?)[\W_]+)?{sequence.replace('_', '[-_. ]+')}", stem, re.IGNORECASE):
             name = Name(found[1] or "", sequence)
-            return File(path, name, _bids_file(path, name, entities, ()).visit if entities else None)
+            return File(path, name, _bids_visit(stem))
     name = parse_name(stem)
     if converted := converted_name(stem):
         scan = _acquisition(_sidecar(path, stem))
@@ -148,7 +156,7 @@ def _file(path: Path, stems: Mapping[Path, str], sequences: Sequence[str]) -> Fi
             number=converted.number,
         )
         return _with_clues(path, converted.study, converted.study, recognise(scan))
-    if entities:
+    if entities := bids_entities(stem):
         return _bids_file(path, name, entities, stems.values())
     # A name in a form of the user's choice counts for more than the description that the scanner gave.
     if name.role != MASK and "dcm2nii" in str((sidecar := _sidecar(path, stem)).get("ConversionSoftware")):
@@ -157,7 +165,7 @@ def _file(path: Path, stems: Mapping[Path, str], sequences: Sequence[str]) -> Fi
             r"[\W_]", "", stem
         ).lower() and repeated:
             return _with_clues(path, name.prefix if name.role else "", None, recognise(scan))
-    return File(path, name)
+    return File(path, name, _bids_visit(f"{name.prefix}_T1w"))  # as in sub-01_T1w_brain
 
 
 def read_names(paths: Sequence[Path], sequences: Sequence[str]) -> list[File]:
@@ -244,7 +252,7 @@ def named_exams(folder: Path, files: Sequence[File], scheme: Scheme | None) -> l
 
 def unnamed_exams(folder: Path, files: Sequence[File]) -> list[Exam]:
     """Return an exam without sequences for a folder that may have been meant as one, so that it gets a row."""
-    anatomy = folder.name == "anat" and "derivatives" not in folder.parts
+    anatomy = folder.name == "anat" and files[0].path.name.startswith("sub-")
     exam = Exam("", folder)
     for file in files:
         if file.clues or (anatomy and file.name.role == OTHER) or (file.name.role is None):

@@ -35,6 +35,7 @@ def find_exams(path: str | Path, label_scheme: str | None = None, sequences: Seq
     Files may also be named after any further `sequences`.
     """
     exams = [exam for exam in _find(path, label_scheme, False, sequences) if exam.sources or exam.problems]
+    exams = [exam for exam in exams if exam.images or exam.problems or not _is_derivative(exam.case)]
     exams += _from_dicom(existing(path), exams, named_scheme(label_scheme))
     exams = sorted(exams + _unread(existing(path), exams), key=lambda exam: exam.case)
     if not exams and any(files for _, files in walk(existing(path), is_picture)):
@@ -55,7 +56,8 @@ def _unread(root: Path, exams: list[Exam]) -> list[Exam]:
         files = [file for file in files if file not in used and parse_name(volume_stem(file) or "").role != MASK]
         foreign = [file for file in files if (suffix := _UNREAD.search(file.name)) and suffix["scan"]]
         source = root if root.is_file() else folder
-        if foreign and (case := case_name(source, root)).lower() not in taken and not used & {folder}:
+        case = case_name(source, root)
+        if foreign and case.lower() not in taken and folder not in used and not _is_derivative(case):
             problem = f"{foreign[0]}: in a format that is not read. Convert the scans to NIfTI."
             failed.append(Exam(case, source, problems=[problem]))
         else:
@@ -63,6 +65,11 @@ def _unread(root: Path, exams: list[Exam]) -> list[Exam]:
     if passed and exams:
         logger.warning("Passed over, as part of no exam: %s", ", ".join(first_few(passed, 20)))
     return failed
+
+
+def _is_derivative(case: str) -> bool:
+    """Whether it lies among what tools made of a BIDS dataset, most of which was never meant as an exam."""
+    return "derivatives" in case.split("/")
 
 
 def _is_labels(folder: Path) -> bool:

@@ -1,0 +1,160 @@
+"""Measure how real protocols, scanners' files and BIDS datasets are read.
+
+    python scripts/check_exports.py protocols protocols.csv EXAMS... [--tags false]
+    python scripts/check_exports.py scanners REPOSITORY...
+    python scripts/check_exports.py bids BIDS_EXAMPLES
+
+`protocols.csv` has a row for each series, with its `study`, `description` and true `sequence`. Each study is written as
+DICOM with the voxels of one of the EXAMS. A REPOSITORY is a checkout of one of neurolabusc's dcm_qa sets, with its zips
+unpacked, and BIDS_EXAMPLES one of bids-standard/bids-examples.
+"""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import re
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import fire
+import nibabel as nib
+import numpy as np
+from fit_enhancement import coarser
+
+import brainbundles
+from brainbundles.core.tables import read_table
+from brainbundles.exams.dicom.seg import write_dicom_seg
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.exams.reading.masks import Mask
+from brainbundles.exams.reading.schemes import task_scheme
+from brainbundles.exams.reading.source import Shelf
+from brainbundles.exams.reading.volumes import read_volume
+from brainbundles.exams.task import GLIOMA, SEQUENCES
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tests.dicom import read_back, save_series
+
+# In the order of acquisition. Other scans get no times, so that their names alone must keep them out.
+TIMES = {
+    "t1": {"EchoTime": 12, "RepetitionTime": 500},
+    "t2": {"EchoTime": 100, "RepetitionTime": 4000},
+    "flair": {"EchoTime": 110, "RepetitionTime": 9000, "InversionTime": 2500},
+    "other": {},
+    "t1c": {"EchoTime": 12, "RepetitionTime": 500},
+}
+THIN = re.compile(r"3d|mp2?rage|space|stealth", re.IGNORECASE)
+WHOLE_PROTOCOLS = "acrin"
+
+
+class Scanner:
+    """Writes an exam's scans in the plane and the thickness that a description suggests, at half the resolution."""
+
+    def __init__(self, exam: Exam) -> None:
+        self.volumes = {name: coarser(read_volume(exam.path(name)), (1, 2, 2)) for name in exam.images}
+
+    def write(self, folder: Path, description: str, sequence: str, **tags: Any) -> None:
+        axis = 2 if "sag" in description.lower() else 1 if "cor" in description.lower() else 0
+        spacing = [2.0, 2.0, 2.0]
+        spacing[axis] = 2 if THIN.search(description) else 5
+        volume = coarser(self.volumes.get(sequence, self.volumes["flair"]), tuple(spacing))
+        order = [*(each for each in (2, 1, 0) if each != axis), axis]
+        voxels = (volume.array.transpose(order) / volume.array.max() * 4000).clip(0)
+        affine = volume.grid.affine[:, [*order, 3]]
+        save_series(folder, voxels, affine, enhanced=True, SeriesDescription=description[:64], **tags)
+
+
+def _outcome(rows: list[dict[str, str]], scanner: Scanner, tags: bool) -> tuple[str, list[str]]:
+    rows = sorted(rows, key=lambda row: list(TIMES).index(row["sequence"])) if tags else rows
+    with tempfile.TemporaryDirectory() as folder:
+        for number, row in enumerate(rows):
+            known = TIMES[row["sequence"]] | {"SeriesTime": f"10{2 * number + 1:02d}00"} if tags else {}
+            scanner.write(Path(folder), row["description"], row["sequence"], SeriesNumber=number, **known)
+        (exam,) = find_exams(folder)
+        exam.settle(Shelf())
+    numbers = {name: source.series.tags.acquisition.number for name, (source,) in exam.images.items() if source.series}
+    taken = {name: rows[number or 0] for name, number in numbers.items()}
+    notes = [f"{name} is '{row['description']}'" for name, row in taken.items() if row["sequence"] != name]
+    missed = [f"no {name}" for name in SEQUENCES if name not in taken and any(row["sequence"] == name for row in rows)]
+    outcome = "wrong" if notes else "incomplete" if missed else "right"
+    doubts = [doubt.message.partition(": ")[2].partition(". Check")[0] for doubt in exam.doubts]
+    return f"{outcome}, {'review' if doubts else 'ok'}", notes + missed + doubts
+
+
+def protocols(table: str, *exams: str, tags: bool | str = True) -> None:
+    """With `tags` the series have their times and order, though never an agent. Without, they have names alone."""
+    studies = defaultdict(list)
+    for row in read_table(Path(table), ("study", "description", "sequence")).values():
+        studies[row["study"]].append(row)
+    found = [exam for folder in exams for exam in find_exams(folder) if {"t1", "t1c", "flair"} <= exam.images.keys()]
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for start, exam in enumerate(found):
+        scanner = Scanner(exam)
+        for study, rows in itertools.islice(studies.items(), start, None, len(found)):
+            complete = {row["sequence"] for row in rows} >= set(SEQUENCES)
+            group = "whole protocols" if study.startswith(WHOLE_PROTOCOLS) else "complete" if complete else "partial"
+            outcome, notes = _outcome(rows, scanner, str(tags).lower() == "true")
+            counts[group][outcome] += 1
+            if notes:
+                print(f"{study} as {exam.case}: {outcome}: {'; '.join(notes)}")
+    for group, outcomes in sorted(counts.items()):
+        print(f"{group}, {outcomes.total()} studies:", "; ".join(f"{n} {name}" for name, n in outcomes.most_common()))
+
+
+def scanners(*repositories: str) -> None:
+    """List each row, and write a SEG of the brightest voxels on every series that could be taken."""
+    for repository in repositories:
+        with tempfile.TemporaryDirectory() as name:
+            scratch, folder = Path(name), Path(repository, "In")
+            for row in brainbundles.predict(folder, "sasnet", scratch / "out", allow_missing=True):
+                taken = ", ".join(str(row[sequence]) for sequence in SEQUENCES if row[sequence])
+                print(f"{Path(repository).name}/{row['case']}: {row['status']}; {taken or row['message']}")
+                if row["mask"]:
+                    mask = nib.load(scratch / "out" / str(row["mask"]))
+                    back = read_back(scratch / "out" / str(row["dicom_seg"]), scratch / "back", mask)
+                    print(f"  its SEG is read back {'whole' if np.array_equal(back, mask.dataobj) else 'CHANGED'}")  # type: ignore[attr-defined]
+            for exam in find_exams(folder):
+                for series in (source.series for each in exam.images.values() for source in each if source.series):
+                    volume = series.read()
+                    labels = np.digitize(volume.array, np.quantile(volume.array, [0.9, 0.95, 0.99])).astype(np.uint8)
+                    write_dicom_seg(scratch / "seg.dcm", Mask(labels, volume.grid, task_scheme(GLIOMA)), series)
+                    back = read_back(scratch / "seg.dcm", scratch / "back", nib.Nifti1Image(labels, volume.grid.affine))
+                    print(
+                        f"  {series.title}: a SEG is read back {'whole' if np.array_equal(back, labels) else 'CHANGED'}"
+                    )
+                print("  left out:", dict(Counter(source.reason for source in exam.spare)))
+
+
+def bids(examples: str) -> None:
+    """The examples' volumes are empty, so this goes by their names."""
+    anatomy = re.compile(r"(?!.*part-phase).*_(T1w|T2w|FLAIR|UNIT1)\.nii(\.gz)?")
+    counts = Counter[str]()
+    for dataset in sorted(path for path in Path(examples).iterdir() if any(path.rglob("*.nii*"))):
+        wanted = {path for path in dataset.rglob("*.nii*") if anatomy.fullmatch(path.name)}
+        try:
+            exams = find_exams(dataset)
+        except brainbundles.BundleError:
+            exams = []
+        scans = [{source.path for each in exam.images.values() for source in each} for exam in exams]
+        folders, taken = Counter(min(each).parent for each in scans if each), set().union(*scans)
+        faults = {
+            "folders split": [folder for folder, count in folders.items() if count > 1],
+            "other files taken": sorted(taken - wanted),
+            "scans missed": sorted(wanted - taken),
+            "rows without a scan": [exam.source for exam in exams if not exam.images],
+        }
+        counts.update({"datasets": 1, "exams": folders.total(), "scans": len(taken)})
+        counts.update({name: len(paths) for name, paths in faults.items()})
+        for name, paths in faults.items():
+            if paths:
+                print(f"{name}: {len(paths)}, such as {paths[0].relative_to(examples)}")
+    print(dict(counts))
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    fire.Fire({"protocols": protocols, "scanners": scanners, "bids": bids})

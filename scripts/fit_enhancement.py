@@ -25,8 +25,7 @@ from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.reading.volumes import Volume, read_volume
 
 # Millimetres along superior, anterior and right, and whether the voxels are averaged or just picked.
-VERSIONS = (((1, 1, 1), True), ((5, 1, 1), True), ((1, 5, 1), True), ((1, 1, 5), True), ((2, 2, 2), True))
-VERSIONS += (((3, 3, 3), True), ((4, 4, 4), False))
+VERSIONS = dict.fromkeys([(1, 1, 1), (5, 1, 1), (1, 5, 1), (1, 1, 5), (2, 2, 2), (3, 3, 3)], True) | {(4, 4, 4): False}
 
 
 def coarser(volume: Volume, spacing: tuple[float, ...], average: bool = True) -> Volume:
@@ -36,13 +35,13 @@ def coarser(volume: Volume, spacing: tuple[float, ...], average: bool = True) ->
     for axis, step in enumerate(steps):
         planes = np.moveaxis(array, axis, 0)[: array.shape[axis] // step * step]
         offsets = range(step if average else 1)
-        array = np.moveaxis(sum(planes[offset::step] for offset in offsets) / len(offsets), 0, axis)
+        array = np.moveaxis(np.mean([planes[offset::step] for offset in offsets], axis=0), 0, axis)
         affine[:3, 3] += grid.affine[:3, axis] * np.mean(offsets)
     return Volume(volume.path, array, Grid(array.shape, affine))
 
 
 def versions(volume: Volume, random: np.random.Generator) -> Iterator[Volume]:
-    for spacing, average in VERSIONS:
+    for spacing, average in VERSIONS.items():
         version = coarser(volume, spacing, average)
         axes = np.ix_(*(np.linspace(-1, 1, length, dtype=np.float32) for length in version.array.shape))
         gain = 1 + sum(axis * float(random.normal(0, 0.04)) + axis**2 * float(random.normal(0, 0.04)) for axis in axes)

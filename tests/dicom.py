@@ -1,4 +1,5 @@
 """Writes volumes as a scanner would."""
+# mypy: ignore-errors
 
 import locale
 import subprocess

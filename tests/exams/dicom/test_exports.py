@@ -161,3 +161,12 @@ def test_whatever_a_file_holds_each_case_has_a_row_and_no_tag_is_quoted(tmp_path
 def test_a_patients_name_is_not_shown_though_it_is_a_known_word(tmp_path):
     save_series(tmp_path, ARRAYS[0], AFFINE, SeriesDescription="AX T1 SIN GD", PatientName="Sin^Ax")
     assert find_exams(tmp_path)[0].images["t1"][0].title == "series 1 'T1 GD'"
+
+
+def test_a_t1c_in_a_study_of_its_own_joins_a_protocol_with_two_t1s(tmp_path):
+    day = {"StudyDate": "20200101"}
+    for path in save_study(tmp_path / "p/a", ARRAYS, AFFINE, **day)["t1c"]:
+        rewrite([path], SeriesDescription="SAG T1")
+    save_series(tmp_path / "p/b", ARRAYS[1], AFFINE, "1.9", **PROTOCOL["t1c"] | day)
+    (exam,) = find_exams(tmp_path)
+    assert (exam.case, exam.images.keys()) == ("p", PROTOCOL.keys())

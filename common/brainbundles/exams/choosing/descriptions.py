@@ -145,6 +145,7 @@ def other_kind(text: str) -> str | None:
 def describe(text: str) -> Description:
     text = unicodedata.normalize("NFKC", text)
     t1, t2 = (max((match.start() for match in each.finditer(text)), default=-1) for each in (_T1, _T2))
+    weighting: str | None
     if _FLAIR.search(text):
         weighting = "t1" if t1 > t2 else "flair"
     else:

@@ -32,7 +32,8 @@ _OPTIONAL_TEXTS = {"IssuerOfPatientID": 64, "StudyDescription": 64}
 
 def _item(**tags: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(tags)
+    for keyword, value in tags.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 

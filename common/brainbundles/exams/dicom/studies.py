@@ -66,15 +66,15 @@ def dicom_exams(files: Sequence[DicomFile], root: Path, taken: Collection[str]) 
     """Name each visit after its folder, never its patient. Those that share one, or a `taken` name, are numbered."""
     studies, damaged = read_studies(files)
     visits = same_visits(studies)
-    # A study that is an exam by itself has the name that it would have without the joining of others.
+    # A study that holds all of its visit's anatomy has the name that it would have without the joining of others.
     own = dict(
         zip(studies, _numbered([case_name(_folder([each], root), root) for each in studies], taken), strict=True)
     )
     exams = []
     for visit in visits:
-        single = len(visit) == 1 or visit[0].complete
-        exams.append(exam := _exam(visit, _folder(visit[:1] if single else visit, root)))
-        exam.case = own[visit[0]] if single else ""
+        main = [study for study in visit if study.anatomy] or visit
+        exams.append(exam := _exam(visit, _folder(main, root)))
+        exam.case = own[main[0]] if len(main) == 1 else ""
     folders = [set().union(*(study.folders for study in visit)) for visit in visits]
     for path, problem in damaged.items():
         if len(owners := [exam for exam, each in zip(exams, folders, strict=False) if path.parent in each]) == 1:

@@ -15,6 +15,7 @@ from brainbundles.core.inputs.dicom_files import DicomFile
 from brainbundles.exams.choosing.clues import OTHER_TYPES, Clues, recognise
 from brainbundles.exams.dicom.series import Series
 from brainbundles.exams.dicom.tags import Frame, Tags, Visit, keep_values_out_of_logs, read_frames
+from brainbundles.exams.task import SEQUENCES
 
 MIN_SLICES = 8
 # Images of one series that differ in one of these are not slices of one volume.
@@ -65,14 +66,13 @@ class Study:
 
     @property
     def complete(self) -> bool:
-        counts = Counter(clues.weighting for clues in self.anatomy.values())
-        return counts["t1"] > 1 and len(counts) == 3
+        return {clues.sequence for clues in self.anatomy.values()} == set(SEQUENCES)
 
 
 def _study(slices: Sequence[tuple[Tags, Frame]]) -> Study:
     files = Counter(series for series, _ in {(tags.series, frame.file) for tags, frame in slices})
     frames = Counter(frame.file for _, frame in slices)
-    series: dict[Hashable, dict[Hashable, list[Series]]] = defaultdict(lambda: defaultdict(list))
+    series: dict[tuple[int, str, str, str], dict[Hashable, list[Series]]] = defaultdict(lambda: defaultdict(list))
     for tags, frame in slices:
         scan = tags.acquisition
         # Some anonymisers give each file a series UID of its own, and others give all the same.
@@ -83,8 +83,8 @@ def _study(slices: Sequence[tuple[Tags, Frame]]) -> Study:
         if not (stack := next((each for each in stacks if each.is_parallel_to(frame)), None)):
             stacks.append(stack := Series(tags))
         stack.frames.append(frame)
-    found = {}
-    for key in sorted(series):  # type: ignore[type-var]
+    found: dict[Series, Clues | str] = {}
+    for key in sorted(series):
         stacks = sorted(itertools.chain(*series[key].values()), key=lambda stack: stack.tags.acquisition.echo)
         found |= {stack: _recognised(stack, stacks) for stack in stacks}
     return Study(slices[0][0].visit, found)

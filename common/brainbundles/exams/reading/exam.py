@@ -196,6 +196,8 @@ class Exam:
             found = ", ".join(sequence for sequence in self.task.sequences if sequence in self.images) or "none"
             lacking = " or ".join(map(sequence_title, missing))
             problem = f"{self.source}: no {lacking} image (found {found}). Add it, or pass --allow_missing."
+            if not self.images:
+                problem = f"{self.source}: no {lacking} image (found none). Add the anatomical scans."
             if self.spare and missing[0] in SEQUENCES:
                 problem += f" To use one of the scans left out ({_titles(self.spare)}), name it with --{missing[0]}."
             problems.append(problem)

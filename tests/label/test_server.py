@@ -19,8 +19,10 @@ import SimpleITK
 from monailabel.client.client import MONAILabelClient, MONAILabelClientException
 
 import brainbundles
+from brainbundles import BundleError
 from brainbundles.exams.phantoms import make_phantom
-from brainbundles.exams.task import SEQUENCES
+from brainbundles.exams.task import GLIOMA, SEQUENCES
+from brainbundles.label.uploads import uploaded_exam
 from tests.dicom import save_study
 from tests.label.plugin import Slicer
 from tests.support import AXIS_ORDERS, run, save, save_exam, table, voxels
@@ -228,8 +230,8 @@ def test_no_file_outside_the_studies_is_reached(server, studies, tmp_path):
     for name, header in {"t1.nrrd": nrrd, "t1.mha": mha, **beside}.items():
         (tmp_path / name).write_text(header)
         assert "lie in another file" in refusal(server.client().upload_image, name, "pointer")
-    session = server.client().create_session(list(beside))["session_id"]
-    assert "lie in another file" in refusal(server.client().infer, "sasnet", "x", {}, session_id=session)
+    with pytest.raises(BundleError, match="lie in another file"):  # a session's several files
+        uploaded_exam(tmp_path, GLIOMA, None)
     assert requests.delete(f"{server.url}/datastore/image", params={"id": "a"}).status_code == 400
     assert all(requests.get(f"{server.url}/{part}").status_code == 404 for part in ("model/sasnet", "logs/", "proxy/x"))
 

@@ -19,7 +19,9 @@ PRIVATE = (*PATIENT["PatientName"].split("^"), "884213", PATIENT["PatientBirthDa
 
 
 def save_dicom(path, pixels=PIXELS, **options):
-    (written,) = save_series(path.parent, pixels.T[..., None], np.eye(4), **{"study": f"2.25.{uuid.uuid4().int}"} | options)
+    (written,) = save_series(
+        path.parent, pixels.T[..., None], np.eye(4), **{"study": f"2.25.{uuid.uuid4().int}"} | options
+    )
     return written.rename(path)
 
 

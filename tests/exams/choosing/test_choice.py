@@ -106,6 +106,8 @@ def test_the_voxels_tell_a_t1c_whose_name_says_nothing(tmp_path, index):
     assert numbers(exam) == {"t1": 2, "t1c": 1}
     exam = settled(protocol(tmp_path / "foreign", ("T1 ilman", *plain), ("T1 tehosteella", *enhanced)))
     assert numbers(exam) == {"t1": 1, "t1c": 2} and not exam.doubts
+    exam = settled(protocol(tmp_path / "negated", ("T1 kontrast nélkül", *plain), ("T1 kontrast után", *enhanced)))
+    assert numbers(exam) == {"t1": 1, "t1c": 2}
     exam = settled(protocol(tmp_path / "no plain", ("T1 post", *enhanced), ("T1 nav", *enhanced)))
     assert "t1" not in exam.images or exam.doubts
 

@@ -88,6 +88,8 @@ def _other_kind(scan: Acquisition, said: Description) -> str | None:
     by_type = next((kind for kind, types in OTHER_TYPES.items() if types & set(scan.image_type[2:])), None)
     if kind := by_type or said.other or ("an echo-planar scan" if "EP" in scan.scanning else None):
         return kind
+    if said.weighting == "flair" and 0 < scan.inversion < 400:
+        return "its inversion blanks fat, not fluid"
     if said.weighting == "t2" and _is_gradient_echo(scan):
         return "a gradient echo, not a T2"
     return "its echo is too short for a T2" if said.weighting == "t2" and 0 < scan.echo < 50 else None

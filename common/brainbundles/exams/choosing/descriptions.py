@@ -6,8 +6,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-# In log odds that contrast was given: a word that can mean nothing else, one that seldom does, and a mere letter.
-STATED, IMPLIED, HINTED = 9.0, 6.0, 3.0
+# In log odds that contrast was given: a word that can mean nothing else, one that seldom does, and a mere hint.
+STATED, IMPLIED, HINTED = 9.0, 6.0, 1.5
 
 _GAP = r"[-_. ]*"
 _LETTER = "a-zà-ɏа-я"
@@ -39,8 +39,8 @@ _AGENT = (
 )
 _NOT_CONTRAST = r"(?![-_. ]*(?:op|surg|treat|therap|rt(?![a-z])|rad|biops|resec|fos|proc|scan|sat|norm))"
 _WITHOUT = r"without|w[/_]?o|non?|ohne|sans|sin|sem|senza|zonder|utan|uden|uten|bez|без"
-_BEFORE = rf"(?:pr[eéä]|before|vor|avant|antes|prima|przed|до){_NOT_CONTRAST}"
-_AFTER = rf"(?:post|p[oó]s|after|nach|apr[eè]s|dopo|после){_NOT_CONTRAST}"
+_BEFORE = rf"(?:pr[eéä]|before|voo?r|avant|antes|prima|f[öø]re?|p[rř]z?ed|до){_NOT_CONTRAST}"
+_AFTER = rf"(?:post|p[oó]s|[ae]fter|nach|apr[eè]s|dopo|после){_NOT_CONTRAST}"
 _FILLER = rf"{_GAP}(?:(?:de|di|del|du|iv|i\.v\.){_GAP})?"
 _CJK_CONTRAST = "增强|增強|造影|조영"
 _PLAIN = re.compile(
@@ -99,13 +99,15 @@ _PERHAPS_OTHER = _words(
 _REFORMAT = _words(r"reformat(?:ted|s)?|rfmt|recon|mpr[-_ ]+(?:ax|tra|cor|sag)(?=[\W_]*$)")
 _SINGLE_SHOT = _words(r"haste|ssfse|ssh")
 _REPEAT = _words(r"repeat|rpt|redo|wdh|bis")
+_HEAD = _words("brain|head")
+_INVERSION = _words("tirm")
 _NEUTRAL = _words(
     r"ax|axial[e]?|assiale|tra|trans|transvers(?:e|al)|sag|sagitt?al[e]?|cor|coronal[e]?|obl|[23]d|iso|isotropic",
-    r"se|ir|tir|tirm|space|spc|cube|vista|blade|prop|propeller|multivane|mpr|uni|fs|fatsat|spir|fc|nd|brain|head",
+    r"se|ir|tir|space|spc|cube|vista|blade|prop|propeller|multivane|mpr|uni|fs|fatsat|spir|fc|nd",
 )
 _VOCABULARY = (
     *(_T1, _T2, _FLAIR, _T1_PULSES, _FAST_SPIN_ECHO, _GRADIENT_ECHO, _PLAIN, _ENHANCED, _PERHAPS_ENHANCED),
-    *(*OTHER_KINDS.values(), _PERHAPS_OTHER, _REFORMAT, _SINGLE_SHOT, _REPEAT, _NEUTRAL),
+    *(*OTHER_KINDS.values(), _PERHAPS_OTHER, _REFORMAT, _SINGLE_SHOT, _REPEAT, _HEAD, _INVERSION, _NEUTRAL),
 )
 
 
@@ -121,6 +123,15 @@ class Description(NamedTuple):
     repeat: bool
 
 
+def _may_be_negated(agent: re.Match[str]) -> bool:
+    """Whether the bare name of an agent stands beside an unknown word, which could be "without" in some language."""
+    text, unknown = agent.string, re.findall(r"[^\W\d_]{2,}", without_known_words(agent.string))
+    beside = re.findall(r"([^\W\d_]+)[-_ ]*$", text[: agent.start()]) + re.findall(
+        r"^[-_ ]*([^\W\d_]+)", text[agent.end() :]
+    )
+    return bool(re.fullmatch(_AGENT, agent[0], re.IGNORECASE) and set(beside) & set(unknown))
+
+
 def contrast_odds(text: str) -> float:
     """Return the log odds that the words give for a contrast agent: negative for "pre", and 0 if they say nothing."""
     if _EITHER_WAY.search(text):  # the name of the whole protocol
@@ -129,7 +140,9 @@ def contrast_odds(text: str) -> float:
     after = _PERHAPS_ENHANCED.search(rest)
     if plain:
         return 0.0 if after or _ENHANCED.search(rest) else -STATED
-    return STATED if _ENHANCED.search(text) else IMPLIED if _LATER.search(text) else HINTED if after else 0.0
+    if any(not _may_be_negated(match) for match in _ENHANCED.finditer(text)):
+        return STATED
+    return IMPLIED if _LATER.search(text) else HINTED if after or _ENHANCED.search(text) else 0.0
 
 
 def names_an_agent(text: str) -> bool:
@@ -139,14 +152,15 @@ def names_an_agent(text: str) -> bool:
 
 
 def other_kind(text: str) -> str | None:
-    return next((kind for kind, words in OTHER_KINDS.items() if words.search(text)), None)
+    kind = next((kind for kind, words in OTHER_KINDS.items() if words.search(text)), None)
+    return None if kind == "a scan of the spine" and _HEAD.search(text) else kind
 
 
 def describe(text: str) -> Description:
     text = unicodedata.normalize("NFKC", text)
     t1, t2 = (max((match.start() for match in each.finditer(text)), default=-1) for each in (_T1, _T2))
     weighting: str | None
-    if _FLAIR.search(text):
+    if _FLAIR.search(text) or (t2 >= 0 and _INVERSION.search(text)):
         weighting = "t1" if t1 > t2 else "flair"
     else:
         weighting = "t1" if t1 > t2 else "t2" if t2 >= 0 else "t1" if _T1_PULSES.search(text) else None

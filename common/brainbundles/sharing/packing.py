@@ -37,7 +37,7 @@ CONTENTS = (
     "models/*.npz",
     "models/*.ubj",
 )
-_LEFT_OUT = ("bundles", "label", "cli.py", "__main__.py", "sharing", "compare")
+_LEFT_OUT = ("bundles", "label", "cli", "__main__.py", "sharing", "compare")
 _IN_THE_METADATA = ("torch", "monai", "numpy", "xgboost", "xgboost-cpu")
 
 

@@ -1,53 +1,19 @@
-"""The `brainbundles` command."""
+"""A few lines for each command. Its signature and docstring are its help, as `usage` describes."""
 
 from __future__ import annotations
 
-import contextlib
-import gc
-import inspect
-import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import fire
-
 from brainbundles import api
+from brainbundles.cli.inputs import as_one
+from brainbundles.cli.usage import Command
 from brainbundles.core import catalog
-from brainbundles.core.errors import BundleError, raise_failures, unknown
+from brainbundles.core.errors import BundleError, raise_failures
 from brainbundles.core.imports import SLOW_IMPORTS, import_monai
-from brainbundles.core.settings import PATHS
-from brainbundles.engines import host, runs
-from brainbundles.exams.task import SEQUENCES
+from brainbundles.engines import runs
 
-SWITCHES = (
-    "--allow_missing",
-    "--save_probabilities",
-    "--save_gradcam",
-    "--paper",
-    "--keep_skull",
-    "--careful",
-    "--stacks",
-    "--crf",
-    "--augment_on_device",
-)
-TEXT = {
-    *PATHS,
-    "init",
-    "input",
-    "bundle",
-    "predicted",
-    "truth",
-    "masks",
-    "exams",
-    "visits",
-    "table",
-    "model",
-    "studies",
-    "name",
-    *SEQUENCES,
-}
 HEADLINES = {
     "mean_dice": "    mean Dice {:.3f} {} on {patients} unseen patients, {split} split",
     "accuracy": "    accuracy {:.3f} {} on {slices} slices in {groups} unseen groups, {split} split",
@@ -60,6 +26,9 @@ def demo(output_dir: str = "runs/demo", bundle: str = "sasnet") -> None:
     Args:
         output_dir: where the phantom, its mask and its report go.
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
+
+    Example:
+        brainbundles demo --output_dir demo
     """
     import_monai(*SLOW_IMPORTS)
     row, scores = api.demo(output_dir, bundle)
@@ -69,7 +38,11 @@ def demo(output_dir: str = "runs/demo", bundle: str = "sasnet") -> None:
 
 
 def list_bundles() -> None:
-    """Show the shipped bundles, their inputs and their scores."""
+    """Show the shipped bundles, their inputs and their scores.
+
+    Example:
+        brainbundles list
+    """
     for bundle in catalog.list_bundles():
         print(f"{bundle['name']}: {bundle['task']}\n    inputs: {', '.join(bundle['inputs'])}")
         if score := bundle["score"]:
@@ -77,62 +50,121 @@ def list_bundles() -> None:
             print(HEADLINES[name].format(score[name], "(95% interval {low:.3f}-{high:.3f})".format_map(score), **score))
 
 
-def predict(input: str, bundle: str = "sasnet", output_dir: str | None = None, **overrides: Any) -> None:
-    """Write a mask, tumour volumes and a preview for each exam, or a label and probabilities for each slice.
+def _one_or_several(folders: list[str]) -> Any:
+    return folders[0] if len(folders) == 1 else folders
 
-    Exams: --allow_missing segments those that lack sequences. --save_probabilities also writes each region's
-    probability. --output_scheme brats2021 writes enhancing tumour as 4.
-    --t1, --t1c, --t2 and --flair name a series by its number, or a scan by a part of its name.
-    --choices_file is a table that does so case by case.
-    Slices: --save_gradcam draws where the evidence lies.
-    The same command carries on after a stop. --shard K --shards N does part K of N.
-    Any other flag overrides an id of inference.json.
+
+def predict(*input: str, bundle: str = "sasnet", output_dir: str | None = None, **overrides: Any) -> None:
+    """Segment exams, or classify slices.
+
+    It writes predictions.csv, with a mask, tumour volumes and a report for each
+    exam, or a label and probabilities for each slice. The same command carries
+    on after a stop. Any other flag overrides an id of inference.json.
 
     Args:
-        input: a file, an exam's folder, a DICOM export, a folder of any of them, or a table of slices.
+        input: a file, an exam's folder, a DICOM export, a folder of any of them, or a table of slices. Several make
+            one run.
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
         output_dir: where the results go. The default is a new folder below runs/.
+
+    Settings of inference.json:
+        allow_missing: segment exams that lack sequences.
+        careful: average mirror images and both exam bundles, which takes longer.
+        save_probabilities: also write each region's probability in an exam.
+        output_scheme: the mask's values, if not the task's own. brats2021 writes enhancing tumour as 4.
+        t1c: the scan to take as T1c: a series' number, or a part of its name. So too --t1, --t2 and --flair.
+        choices_file: a table that names the scans case by case.
+        save_gradcam: draw where the evidence lies in a slice.
+        stacks: smooth the masks of each folder's slices as one volume. For ivgg and crf_resnet_xgb.
+        shard: the part of the cases to do, from 0.
+        shards: the number of parts.
+        device: such as cpu or cuda:1. The default is a GPU if there is one.
+        precision: float32, bfloat16, float16 or auto.
+
+    Example:
+        brainbundles predict exams/case_01 exams/case_02 --output_dir out
+        brainbundles predict slices --bundle saetcn --output_dir labels
     """
+    path, selection = as_one(input, bundle, output_dir)
     import_monai(*SLOW_IMPORTS)
-    raise_failures(api.predict(input, bundle, output_dir, **overrides))
+    raise_failures(api.predict(path, bundle, output_dir, **selection | overrides))
 
 
-def train(bundle: str, dataset_dir: str | None = None, **overrides: Any) -> None:
+def train(
+    bundle: str,
+    dataset_dir: list[str] | None = None,
+    *,
+    paper: bool = False,
+    overlay: str | None = None,
+    keep_skull: bool | None = None,
+    **overrides: Any,
+) -> None:
     """Train a new bundle on labelled exams or slices.
 
-    --init pretrained fine-tunes the bundle's weights. --resume RUN carries on a run. --paper takes the paper's recipe,
-    and --overlay NAME another of the bundle's. --fold all cross-validates.
-    Exams: the task comes from the data, or from --task, --sequences, --labels and --keep_skull. Give --dataset_dir
-    again for each further dataset.
-    --output_dir, --split_file, --fold, --epochs, --label_scheme and any other flag override an id of train.json.
+    The classes, or an exam's sequences and labels, come from the data. Any other
+    flag overrides an id of train.json.
 
     Args:
         bundle: the bundle whose recipe to follow.
-        dataset_dir: exams with masks, or slices in class folders or in a table. Without it, a short run on phantoms.
+        dataset_dir: exams with masks, or slices in class folders or in a table. Give it again for each further set of
+            exams. Without it, a short run on phantoms.
+        paper: take the paper's recipe.
+        overlay: take another of the bundle's recipes, such as resnet18.
+        keep_skull: let the network see the whole head, for lesions at or outside the brain's surface.
+
+    Settings of train.json:
+        output_dir: the run's folder. The default is a new one below runs/.
+        init: `pretrained` fine-tunes the bundle's weights, and a name or a folder another bundle's.
+        resume: the folder of a stopped run to carry on.
+        epochs: how long to train.
+        split_file: a table that puts each case in train, val or test. The default is a split by patient.
+        val_fraction: the share of patients for validation.
+        test_fraction: the same for the test.
+        fold: the fold to hold out, from 0, or `all` to cross-validate.
+        folds: the number of folds.
+        task: for exams, a known task such as glioma.
+        sequences: the sequences to read, if not those that the exams have.
+        labels: the names of the masks' values.
+        label_scheme: what the masks' values mean, if their names do not say.
+        seed: decides the split and all else that is random.
+
+    Example:
+        brainbundles train sasnet --dataset_dir exams --init pretrained --epochs 4
     """
+    data = _one_or_several(dataset_dir) if dataset_dir else None
+    overrides |= {"paper": paper, "overlay": overlay} | ({} if keep_skull is None else {"keep_skull": keep_skull})
     if overrides.get("fold") != "all":
-        test = runs.train(bundle, dataset_dir, **overrides).test
-    elif dataset_dir is None:
+        test = runs.train(bundle, data, **overrides).test
+    elif data is None:
         raise BundleError("--fold all needs data. Pass --dataset_dir.")
     else:
-        test = runs.cross_validate(bundle, dataset_dir, **overrides)
+        test = runs.cross_validate(bundle, data, **overrides)
     if test:
         print(test)
         raise_failures(test.cases)
 
 
-def evaluate(bundle: str, dataset_dir: str, **overrides: Any) -> None:
-    """Score a bundle on labelled exams or slices of patients that it has not seen.
+def evaluate(bundle: str, dataset_dir: list[str], **overrides: Any) -> None:
+    """Score a bundle on labelled cases of patients that it has not seen.
 
-    --split_file F scores that file's test rows. --output_dir, --label_scheme and any other flag override an id of
-    evaluate.json.
+    Any other flag overrides an id of evaluate.json.
 
     Args:
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
-        dataset_dir: exams with masks, or slices in class folders or in a table.
+        dataset_dir: exams with masks, or slices in class folders or in a table. As --dataset_dir, it may be given again
+            for each further set of exams.
+
+    Settings of evaluate.json:
+        output_dir: where the scores go. The default is a new folder below runs/.
+        split_file: score only this table's test rows.
+        label_scheme: what the masks' values mean, if their names do not say.
+        allow_missing: score exams that lack sequences.
+
+    Example:
+        brainbundles evaluate sasnet --dataset_dir exams --split_file split.csv
     """
     import_monai()
-    scores = runs.evaluate(bundle, dataset_dir, **overrides)
+    scores = runs.evaluate(bundle, _one_or_several(dataset_dir), **overrides)
     print(scores)
     raise_failures(scores.cases)
 
@@ -153,6 +185,9 @@ def score(
         predicted_scheme: what the predicted values mean, if their names do not say: brats2021, brats2023, brats2024,
             decathlon or binary.
         label_scheme: the same for the true masks.
+
+    Example:
+        brainbundles score out exams --output_dir scores
     """
     import_monai(*SLOW_IMPORTS)
     scores = api.score(predicted, truth, output_dir, predicted_scheme=predicted_scheme, label_scheme=label_scheme)
@@ -165,13 +200,18 @@ def measure(
 ) -> None:
     """Write the tables, reports and cohort page of predict for existing masks.
 
-    --t1, --t1c, --t2, --flair and --choices_file name scans, as for predict.
-
     Args:
         exams: an exam's folder, a DICOM export, or a folder of them.
         output_dir: where the results go. The default is a new folder below runs/.
         masks: a folder of masks that are named after their cases, if they do not lie beside the scans.
         label_scheme: what the masks' values mean, if their names do not say.
+
+    Settings of inference.json:
+        t1c: the scan to take as T1c: a series' number, or a part of its name. So too --t1, --t2 and --flair.
+        choices_file: a table that names the scans case by case.
+
+    Example:
+        brainbundles measure exams --masks corrected --output_dir out
     """
     import_monai(*SLOW_IMPORTS)
     raise_failures(api.measure(exams, output_dir, masks=masks, label_scheme=label_scheme, **choices))
@@ -188,7 +228,8 @@ def follow(
 ) -> None:
     """Give the change in each patient's lesions between visits, and the imaging response.
 
-    It takes predict's flags, such as --allow_missing. Read docs/following.md before you rely on predicted masks.
+    It takes predict's flags, such as --allow_missing. Read docs/following.md
+    before you rely on predicted masks.
 
     Args:
         exams: the folder of one patient's visits, or of many patients'.
@@ -197,6 +238,9 @@ def follow(
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
         visits: a CSV with the columns case, patient and date, where names and DICOM tags do not give the visits.
         label_scheme: what the given masks' values mean, if their names do not say.
+
+    Example:
+        brainbundles follow exams --masks corrected --output_dir changes
     """
     import_monai(*SLOW_IMPORTS)
     result = api.follow(
@@ -215,7 +259,9 @@ def audit(
     test_fraction: float = 0.1,
     seed: int = 0,
 ) -> None:
-    """Find copies, shared patients, conflicting labels and leaks in a set of slices, and write a leak-free split.
+    """Find copies and leaks in a set of slices, and split it without them.
+
+    It also finds shared patients and conflicting labels.
 
     Args:
         dataset_dir: a folder or a table of slices.
@@ -225,6 +271,9 @@ def audit(
         val_fraction: the share of groups for validation in the new split.
         test_fraction: the same for the test.
         seed: decides the new split.
+
+    Example:
+        brainbundles audit slices --output_dir audit
     """
     draw: dict[str, Any] = {"val_fraction": val_fraction, "test_fraction": test_fraction, "seed": seed}
     result = api.audit(dataset_dir, output_dir, reference=reference, split_file=split_file, **draw)
@@ -252,6 +301,9 @@ def survival(
         label_scheme: what the masks' values mean, if their names do not say.
         folds: the parts of the cross-validation.
         seed: decides those parts.
+
+    Example:
+        brainbundles survival masks survival_info.csv --output_dir out
     """
     result = api.survival(masks, table, output_dir, model=model, label_scheme=label_scheme, folds=folds, seed=seed)
     print(result)
@@ -261,16 +313,20 @@ def survival(
 def compare(
     *bundles: str, dataset_dir: str, output_dir: str | None = None, folds: int | None = None, **overrides: Any
 ) -> None:
-    """Score bundles on the same cases, with paired differences, parameters, time and memory.
+    """Score several bundles on the same cases.
 
-    The same command carries on after a stop. Any other flag overrides an id of evaluate.json, or with --folds of
-    train.json.
+    It gives paired differences, parameters, time and memory. The same command
+    carries on after a stop. Any other flag overrides an id of evaluate.json, or
+    with --folds of train.json.
 
     Args:
         bundles: names or folders. With --folds, saetcn+resnet18 adds an overlay.
         dataset_dir: exams with masks, or slices in class folders or in a table.
         output_dir: where the tables and the page go. The default is a new folder below runs/.
         folds: retrain each bundle over this many folds, the same for all.
+
+    Example:
+        brainbundles compare sasnet my_run --dataset_dir exams
     """
     comparison = api.compare(bundles, dataset_dir, output_dir, folds, **overrides)
     print(comparison)
@@ -287,14 +343,21 @@ def label(
 ) -> None:
     """Start a MONAI Label server for 3D Slicer, on this machine only.
 
-    It also takes --device, --precision, --runtime, and --t1, --t1c, --t2 and --flair to name scans.
-
     Args:
         studies: a folder of exams, as downloaded. It is only read.
         bundle: the model that segments first, and that fine-tuning starts from.
         output_dir: where labels and tuned bundles go. The default is STUDIES-labelling, beside the studies.
         port: the port on 127.0.0.1.
         view: the sequence that Slicer shows: t1, t1c, t2 or flair. The default is t1c.
+
+    Settings of inference.json:
+        t1c: the scan to take as T1c: a series' number, or a part of its name. So too --t1, --t2 and --flair.
+        device: such as cpu or cuda:1. The default is a GPU if there is one.
+        precision: float32, bfloat16, float16 or auto.
+        runtime: `torch` avoids OpenVINO, and `plain` runs the network unfused.
+
+    Example:
+        brainbundles label exams --bundle my_run
     """
     api.label(studies, bundle, output_dir, port=port, view=view, **settings)
 
@@ -306,11 +369,14 @@ def pack(bundle: str, output_dir: str = ".", name: str | None = None) -> None:
         bundle: a name from `brainbundles list`, or a trained bundle's folder.
         output_dir: where the zip goes.
         name: the name to share it under, if not its recipe's.
+
+    Example:
+        brainbundles pack my_run --name my_model --output_dir zips
     """
     print(api.pack(bundle, output_dir, name))
 
 
-COMMANDS: dict[str, Callable[..., None]] = {
+COMMANDS: dict[str, Command] = {
     "demo": demo,
     "list": list_bundles,
     "predict": predict,
@@ -325,59 +391,3 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "label": label,
     "pack": pack,
 }
-
-
-def _for_fire(words: list[str]) -> list[str]:
-    """Quote paths, which Fire would read as Python ("2023_01", "a,b"), and refuse flags that it would run past."""
-    if not words or words[0] in ("-h", "--help"):
-        return ["--", "--help"]
-    name, *rest = words
-    if name not in COMMANDS:
-        raise unknown("command", name, COMMANDS)
-    if {"-h", "--help"} & set(rest):
-        return [name, "--", "--help"]
-    spec = inspect.getfullargspec(COMMANDS[name])
-    flags, positional, datasets = {}, [], []
-    while rest:
-        word = rest.pop(0)
-        if not re.match("--?[a-zA-Z]", word):
-            positional.append(repr(word))
-            continue
-        flag, equals, value = word.lstrip("-").partition("=")
-        flag = flag.replace("-", "_")
-        flag = next((known for known in spec.args if known[0] == flag), flag)
-        if flag not in spec.args and not spec.varkw:
-            raise unknown("flag", flag, spec.args)
-        if (
-            not equals
-            and rest
-            and (rest[0].lower() in ("true", "false") if f"--{flag}" in SWITCHES else rest[0][:2] != "--")
-        ):
-            value = rest.pop(0)
-        if flag in TEXT and not value:
-            raise BundleError(f"--{flag} needs a value after it.")
-        if flag == "dataset_dir" and name in ("train", "evaluate"):
-            datasets.append(value)
-            flags[flag] = repr(datasets if len(datasets) > 1 else value)
-            continue
-        flags[flag] = repr(value) if flag in TEXT else {"": "True", "true": "True", "false": "False"}.get(value, value)
-    if len(positional) > len(set(spec.args) - set(flags)) and not spec.varargs:
-        raise BundleError(f"too many arguments for {name}: {', '.join(positional)}. See brainbundles {name} --help.")
-    return [name, *positional, *(f"--{flag}={value}" for flag, value in flags.items())]
-
-
-def main() -> None:
-    # Importing PyTorch and MONAI makes many lasting objects, and searching them for garbage only slows the start.
-    gc.set_threshold(1_000_000)
-    host.claim()
-    try:
-        words = _for_fire(sys.argv[1:])
-        with contextlib.redirect_stderr(sys.stdout if "--help" in words else sys.stderr):  # Fire's help goes there
-            fire.Fire(COMMANDS, words, "brainbundles")
-    except BundleError as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
-    finally:
-        if "triton" not in sys.modules:  # it would report its frozen objects as leaks
-            gc.freeze()

@@ -42,7 +42,7 @@ CREDIT = "Learnt from SRI24 (Rohlfing et al. 2010) and its LPBA40 labels (Shattu
 def read_atlas(folder: Path) -> tuple[NDArray[np.bool_], NDArray[Any], NDArray[Any]]:
     """Return the brain, the number from 1 in `LOBES` of each voxel that LPBA40 labels, and their affine to RAS."""
     tissues, gyri = (
-        nib.as_closest_canonical(nib.funcs.squeeze_image(nib.Nifti1Image.load(folder / f"{name}.nii.gz")))
+        nib.as_closest_canonical(nib.funcs.squeeze_image(nib.Nifti1Image.from_filename(folder / f"{name}.nii.gz")))
         for name in ("tissues", "lpba40")
     )
     table = np.zeros(256, np.uint8)

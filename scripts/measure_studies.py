@@ -34,6 +34,7 @@ from brainbundles.exams.cohort.given import with_given_mask
 from brainbundles.exams.grid import Grid, bounding_box
 from brainbundles.exams.reading.exam import Exam, Source
 from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.exams.reading.masks import Mask
 from brainbundles.exams.reading.volumes import Volume, read_volume, write_volume
 from brainbundles.exams.reports.page import ExamPages
 from brainbundles.exams.reports.row import examine
@@ -78,11 +79,17 @@ def atlas(data: Path, split: Path, out: Path) -> None:
     )
 
 
+def _every_other(array: NDArray[Any], grid: Grid) -> tuple[NDArray[Any], Grid]:
+    return (part := array[::2, ::2, ::2].copy()), Grid(part.shape, grid.affine @ np.diag([2, 2, 2, 1]))
+
+
 def sides(data: Path, split: Path, out: Path) -> None:
     """The plane in the middle of a BraTS image is near the midline, so it gives a second opinion."""
     steps: list[Callable[[ExamCase], ExamCase]] = [LoadExamd(True), CropBraind(), NormalizeExamd()]
     for exam in find_exams(split):
         volume, mask, found = read_volume(exam.path("flair")), exam.mask_file().read(), set()
+        volume = Volume(volume.path, *_every_other(volume.array, volume.grid))
+        mask = Mask(*_every_other(mask.labels, mask.grid), mask.scheme)
         for axes, flips in itertools.product(itertools.permutations(range(3)), itertools.product((1, -1), repeat=3)):
             image = nib.Nifti1Image(volume.array, volume.grid.affine).as_reoriented(np.column_stack([axes, flips]))
             turned = Volume(volume.path, np.asarray(image.dataobj), Grid(image.shape, image.affine))

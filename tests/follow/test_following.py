@@ -100,9 +100,9 @@ def test_what_cannot_be_compared_is_not_assessable(tmp_path):
 def test_a_moved_head_with_another_gain_is_stable_and_a_corrected_mask_is_used(trained, tmp_path):
     images, _, grid = phantom(0, 4)
     save_exam(tmp_path / "sub-1/ses-1", images, grid.affine)
-    save_exam(tmp_path / "sub-1/ses-2", images * 3.5, motion((6, -4, 9), (12, -20, 7)) @ grid.affine)
+    save_exam(tmp_path / "sub-1/ses-2", images * 3.5, motion((6, -4, 25), (60, -90, 7)) @ grid.affine)
     (row,) = brainbundles.follow("sub-1", "out", bundle=trained.bundle, runtime="torch").changes
-    assert (row["patient"], row["response"], row["new_lesions"]) == ("sub-1", "stable", 0) and row["wt_ml"] > 10
+    assert (row["patient"], row["response"], row["new_lesions"]) == ("sub-1", "stable", 0) and row["agreement"] > 0.9
     mask = nib.load(path := tmp_path / "out/masks/ses-2_mask.nii.gz")
     nib.save(nib.Nifti1Image(voxels(path).clip(0, 2), mask.affine, mask.header), path)
     (row,) = brainbundles.follow("sub-1", "out", bundle=trained.bundle, runtime="torch").changes

@@ -53,6 +53,9 @@ class _Predictor:
     """Writes each visit's mask into `folder`. One that has been corrected there is used in place of the model's."""
 
     def __init__(self, bundle: Path, folder: Path, overrides: Mapping[str, Any]) -> None:
+        for name in overrides:
+            if name.startswith(("save_", "shard")):
+                raise BundleError(f"--{name} is for predict. Run that first, and pass its output folder as --masks.")
         self.pipeline, self.origin, self.folder = Pipeline(bundle, **overrides), model_title(bundle), folder
 
     def __call__(self, exam: Exam) -> Marked:
@@ -113,7 +116,7 @@ def follow_patients(
     settings: Mapping[str, Any],
 ) -> Following:
     """Without `masks`, `bundle` predicts them and `settings` override its config. With them, those name scans."""
-    outputs = (*OUTPUTS, CHANGES, MATCHES, "patients")
+    outputs = [*OUTPUTS, CHANGES, MATCHES, "patients"]
     if masks:
         exams = exams_with_masks(root, masks, label_scheme, settings.get("choices_file"))
     else:
@@ -124,7 +127,7 @@ def follow_patients(
         mark, identity = lambda exam: prepared_with_mask(exam, settings), {"masks": str(masks.resolve())}
     else:
         mark, identity = _Predictor(bundle, folder, settings), {"bundle_weights_sha256": weights_digest(bundle)}
-        outputs = (*outputs, "masks")
+        outputs.append("masks")
     measurer = Measurer(root, folder, visits, mark)
     details = {"settings": {"visits": table, "label_scheme": label_scheme, **settings}}
     measurer.claim({"command": "follow", **identity}, details, outputs)

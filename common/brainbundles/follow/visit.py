@@ -8,11 +8,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from nibabel.affines import apply_affine
+from nibabel.affines import apply_affine, from_matvec
 from numpy.typing import NDArray
+from scipy import linalg
 
 from brainbundles.engines.handler import Row
 from brainbundles.exams.case import ExamCase
+from brainbundles.exams.grid import Grid
 from brainbundles.exams.metrics.lesion_sizes import WHOLE, Diameters, Part, connected_parts
 from brainbundles.exams.reports.pictures import Album, grey_levels, views_of
 from brainbundles.exams.reports.row import Findings
@@ -40,6 +42,7 @@ class Anatomy:
         )
         self.task, self.field_of_view = case["task"], case["grid"].standard
         self.grid, self.regions = self.field_of_view.cropped(case["box"]), {each.name: each for each in self.colours}
+        self.fit = findings.brain.fit
         self.motion: NDArray[np.float64] = np.eye(4)
         """From this visit's millimetres to the baseline's."""
 
@@ -71,14 +74,20 @@ class Anatomy:
             for name, parts in self.parts.items()
         }
 
+    def _first_guess(self, baseline: Anatomy) -> NDArray[np.float64]:
+        """Two visits' headers say nothing of each other, so start from where each lies on the average brain."""
+        if self.fit is None or baseline.fit is None:
+            return np.eye(4)
+        turn = linalg.polar(np.linalg.solve(baseline.fit, self.fit)[:3, :3])[0]
+        theirs, ours = (np.linalg.inv(fit)[:3, 3] for fit in (baseline.fit, self.fit))
+        return from_matvec(turn, theirs - turn @ ours)
+
     def register_to(self, baseline: Anatomy) -> float:
         """Set `motion` from a sequence that both have, or else from any two, and return their agreement."""
         shared = [name for name in (*_FOR_REGISTERING, *self.scans) if name in self.scans and name in baseline.scans]
-        fixed, moving = (
-            Scan.of(each.scans[shared[0] if shared else each.views[-1].sequence], each.grid, 0)
-            for each in (baseline, self)
-        )
-        result = register(fixed, moving, self.grid)
+        theirs, ours = (each.scans[shared[0] if shared else each.views[-1].sequence] for each in (baseline, self))
+        start = Grid(self.grid.shape, self._first_guess(baseline) @ self.grid.affine)
+        result = register(Scan.of(theirs, baseline.grid, 0), Scan.of(ours, start, 0), start)
         self.motion = result.grid.affine @ np.linalg.inv(self.grid.affine)
         return result.agreement
 

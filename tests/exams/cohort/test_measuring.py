@@ -4,13 +4,16 @@ import pytest
 
 import brainbundles
 from brainbundles import BundleError
+from brainbundles.engines.case import Doubt
+from brainbundles.exams.case import doubted
 from brainbundles.exams.reading.masks import Mask, write_mask
 from brainbundles.exams.reading.schemes import task_scheme
 from brainbundles.exams.task import own_task
+from brainbundles.exams.transforms.postprocess import RestoreGridd
 from tests.lesions import balls, phantom, save_visit
 from tests.support import AXIS_ORDERS, save, save_exam, table, voxels
 
-MODELS_OWN = ("mask", "expected_dice", "confidence", "status", "message")
+MODELS_OWN = ("mask", "expected_dice", "confidence")
 
 
 def measured(path):
@@ -28,6 +31,17 @@ def test_predicted_masks_measure_as_they_did_and_shards_fill_one_table(trained, 
     assert len({row["case"] for row in lesions}) == 8 and all(0.5 < float(row["confidence"]) <= 1 for row in lesions)
     brainbundles.predict(phantoms, trained.bundle, "out", runtime="torch")
     assert table(tmp_path / "out/lesions.csv") == lesions
+
+
+def test_a_predicted_mask_stays_doubtful_until_it_is_corrected(trained, tmp_path, monkeypatch):
+    save_exam(tmp_path / "p", phantom(0, 4)[0], phantom(0, 4)[2].affine)
+    restore, doubt = RestoreGridd.__call__, Doubt("review", "Unsure.")
+    monkeypatch.setattr(RestoreGridd, "__call__", lambda self, case: doubted(restore(self, case), doubt))
+    (row,) = brainbundles.predict("p", trained.bundle, "out", runtime="torch")
+    assert brainbundles.measure("p", "again", masks="out/masks")[0]["message"] == row["message"] == "Unsure."
+    mask = nib.load(path := tmp_path / "out" / row["mask"])
+    nib.save(nib.Nifti1Image(voxels(path).clip(0, 2), mask.affine, mask.header), path)
+    assert brainbundles.measure("p", "again", masks="out/masks")[0]["status"] == "ok"
 
 
 def test_balls_have_their_sizes_and_places_even_outside_the_brain(tmp_path):

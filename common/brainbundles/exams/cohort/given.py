@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.outputs import ledger
+from brainbundles.core.tables import read_table
 from brainbundles.engines.case import Doubt
+from brainbundles.engines.journal import TABLE
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.choosing.overrides import apply_choices
 from brainbundles.exams.grid import bounding_box
@@ -55,17 +58,17 @@ def with_given_mask(case: ExamCase, mask: Mask, path: Path) -> ExamCase:
     return case | {"mask": Mask(labels, grid, mask.scheme), "labels": standard[case["box"]].copy()}
 
 
-def exams_with_masks(root: Path, masks: Path, label_scheme: str | None, choices_file: Path | None = None) -> list[Exam]:
-    """Return the exams below `root`, each with its mask from `masks`. That may be `root`, if they lie beside them."""
-    found, sequences = find_masks(masks, label_scheme), list[str]()
-    for file in (file for each in found for file in each.masks):
-        with contextlib.suppress(BundleError):  # it is reported with its case
-            sequences += scheme.task.sequences if (scheme := file.stated_scheme()) else ()
-    exams = find_exams(root, label_scheme, sequences := list(dict.fromkeys([*SEQUENCES, *sequences])))
-    if choices_file:
-        apply_choices(exams, choices_file, sequences)
-    if masks == root:
-        return exams
+def _carry_doubts(exams: Sequence[Exam]) -> None:
+    """A mask that is still as the model made it, and where that put it, is as doubtful as it was."""
+    files = {file.path: exam for exam in exams for file in exam.masks}
+    folders = {folder for path in files for folder in path.parents}
+    for folder in (folder for folder in folders if ledger.is_guarded(folder, TABLE) and (folder / TABLE).is_file()):
+        for row in read_table(folder / TABLE, ["mask", "status", "message"]).values():
+            if row["status"] != "ok" and (path := folder / row["mask"]) in files and ledger.is_ours(path):
+                files[path].doubts.append(Doubt("review", row["message"]))
+
+
+def _pair(exams: list[Exam], found: list[Exam], root: Path, masks: Path) -> None:
     pairs = [(exams[0], found)] if len(exams) == 1 and masks.is_file() else pair_masks(found, exams)
     if not (matched := sum(len(own) for _, own in pairs)):
         raise BundleError(
@@ -78,6 +81,20 @@ def exams_with_masks(root: Path, masks: Path, label_scheme: str | None, choices_
         exam.masks = [file for each in own for file in each.masks]
         missing = [] if own else [f"{exam.source}: has no mask in {masks}. Add one that is named after the case."]
         exam.mask_problems = missing + [problem for each in own for problem in each.mask_problems]
+
+
+def exams_with_masks(root: Path, masks: Path, label_scheme: str | None, choices_file: Path | None = None) -> list[Exam]:
+    """Return the exams below `root`, each with its mask from `masks`. That may be `root`, if they lie beside them."""
+    found, sequences = find_masks(masks, label_scheme), list[str]()
+    for file in (file for each in found for file in each.masks):
+        with contextlib.suppress(BundleError):  # it is reported with its case
+            sequences += scheme.task.sequences if (scheme := file.stated_scheme()) else ()
+    exams = find_exams(root, label_scheme, sequences := list(dict.fromkeys([*SEQUENCES, *sequences])))
+    if choices_file:
+        apply_choices(exams, choices_file, sequences)
+    if masks != root:
+        _pair(exams, found, root, masks)
+    _carry_doubts(exams)
     return exams
 
 

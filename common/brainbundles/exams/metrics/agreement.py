@@ -29,7 +29,7 @@ def agreement(true: NDArray[Any], predicted: NDArray[Any], weights: NDArray[Any]
 
 
 def volume_agreement(rows: Sequence[Mapping[str, Any]], regions: Sequence[str]) -> dict[str, Estimate]:
-    estimates = {}
+    estimates: dict[str, Estimate] = {}
     for region in regions:
         if len(scored := [row for row in rows if f"true_ml_{region}" in row]) >= MIN_CASES:
             true, predicted = (

@@ -59,7 +59,11 @@ class ExamPages:
         return picture
 
     def _around(self, point: Sequence[int]) -> list[tuple[View, int, int]]:
-        return [*((view, 0, point[0]) for view in self.views), *((self.views[-1], n, point[n]) for n in (1, 2))]
+        """Take each view's axial slice, and the other two planes of the innermost view that has an outline there."""
+        label = self.album.labels[*point]
+        outlined = [view for view in self.views if any(label in region.labels for region in view.regions)]
+        inner = outlined[-1] if outlined else self.views[0]
+        return [*((view, 0, point[0]) for view in self.views), *((inner, axis, point[axis]) for axis in (1, 2))]
 
     def _lesion(self, lesion: Lesion) -> list[Picture]:
         """Draw the whole lesion's diameters on the first view, and on the second those of its enhancing part."""
@@ -72,7 +76,8 @@ class ExamPages:
             diameters = lesion.diameters[name]
             pictures.append(picture := self._numbered(view, 0, diameters.plane))
             picture.measure(diameters.ends)
-            picture.caption += f": {title} {diameters.long:.0f} \N{MULTIPLICATION SIGN} {diameters.short:.0f} mm"
+            long, short = round(diameters.long, 1), round(diameters.short, 1)  # as the table has them
+            picture.caption += f": {title} {long:.0f} \N{MULTIPLICATION SIGN} {short:.0f} mm"
         return pictures + [self._numbered(*each) for each in self._around(lesion.centre)[len(pictures) :]]
 
     def _montage(self) -> list[list[Picture]]:

@@ -18,8 +18,9 @@ from pydicom.valuerep import DA, TM, format_number_as_ds
 from brainbundles.core.catalog import VERSION
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_bytes
+from brainbundles.core.inputs.dicom_datasets import keep_values_out_of_logs, read_dataset, text
 from brainbundles.exams.dicom.series import Series
-from brainbundles.exams.dicom.tags import Frame, keep_values_out_of_logs, read_dataset, text
+from brainbundles.exams.dicom.tags import Frame
 from brainbundles.exams.reading.masks import Mask
 from brainbundles.exams.task import BACKGROUND, Label, Region
 

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.inputs.dicom_datasets import keep_values_out_of_logs, read_dataset
 from brainbundles.core.inputs.dicom_files import DicomFile
 from brainbundles.exams.choosing.descriptions import known_words
-from brainbundles.exams.dicom.tags import Frame, Tags, keep_values_out_of_logs, read_dataset
+from brainbundles.exams.dicom.tags import Frame, Tags
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.reading.volumes import Volume, checked_grid
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
-import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,12 +11,12 @@ import pydicom
 from pydicom.uid import UID
 from pydicom.valuerep import DA, TM
 
+from brainbundles.core.inputs.dicom_datasets import NO_IMAGES, tag_values, text
 from brainbundles.core.inputs.dicom_files import DicomFile
 from brainbundles.exams.choosing.clues import Acquisition
 from brainbundles.exams.choosing.descriptions import names_an_agent
 
 _RESCALE = {"Slope": 1.0, "Intercept": 0.0}
-_NO_SCANS = ("SEG", "RTDOSE", "RTSTRUCT", "RTPLAN", "SR", "PR", "KO", "REG", "DOC")
 # How an enhanced file says what a classic one has in Scanning Sequence.
 _PULSES = {
     ("EchoPulseSequence", "SPIN"): "SE",
@@ -61,39 +59,6 @@ class Frame(NamedTuple):
     intercept: float
 
 
-def keep_values_out_of_logs() -> None:
-    """These libraries' warnings quote the values that they find odd, and patients' names are often odd."""
-    for library in ("pydicom", "highdicom"):
-        warnings.filterwarnings("ignore", module=library)
-        logging.getLogger(library).setLevel(logging.CRITICAL)
-
-
-def read_dataset(file: DicomFile, *, pixels: bool = False) -> pydicom.Dataset:
-    with file.open() as stream:
-        dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)
-    if "TransferSyntaxUID" not in dataset.file_meta:  # the default of the standard, for files without a preamble
-        dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
-    return dataset
-
-
-def _many(dataset: pydicom.Dataset, keyword: str) -> list[Any]:
-    try:
-        value = dataset.get(keyword)
-    except (ValueError, OverflowError):  # an anonymiser's word in the place of a number
-        return []
-    return (
-        []
-        if value in (None, "")
-        else list(value)
-        if isinstance(value, pydicom.multival.ConstrainedList | list)
-        else [value]
-    )
-
-
-def text(dataset: pydicom.Dataset, keyword: str) -> str:
-    return " ".join(map(str, _many(dataset, keyword))).strip()
-
-
 def _number(values: list[Any], default: float = 0.0) -> float:
     with contextlib.suppress(ValueError, TypeError, IndexError):
         if np.isfinite(number := float(values[0])):
@@ -123,9 +88,9 @@ def _acquired(dataset: pydicom.Dataset) -> float | None:
 
 def _file_tags(dataset: pydicom.Dataset, modality: str) -> Tags:
     date, photometric = text(dataset, "StudyDate"), text(dataset, "PhotometricInterpretation")
-    scanning = {*_many(dataset, "ScanningSequence"), *_many(dataset, "SequenceVariant")}
+    scanning = {*tag_values(dataset, "ScanningSequence"), *tag_values(dataset, "SequenceVariant")}
     scanning |= {pulse for (keyword, value), pulse in _PULSES.items() if text(dataset, keyword) == value}
-    number = _number(_many(dataset, "SeriesNumber"), -1)
+    number = _number(tag_values(dataset, "SeriesNumber"), -1)
     person = text(dataset, "PatientID"), text(dataset, "PatientName")
     return Tags(
         Visit(text(dataset, "StudyInstanceUID"), person, date, _clock(date, text(dataset, "StudyTime"))),
@@ -153,8 +118,8 @@ def _frame(file: DicomFile, dataset: pydicom.Dataset, tags: Tags, number: int) -
 
     def values(keyword: str, sequence: str, enhanced: str = "") -> list[Any]:
         """Look in a multi-frame file's functional groups, and then where a single-frame file has it."""
-        found = (_many(item, enhanced or keyword) for group in groups for item in group.get(sequence) or [])
-        return next(filter(None, found), None) or _many(dataset, keyword)
+        found = (tag_values(item, enhanced or keyword) for group in groups for item in group.get(sequence) or [])
+        return next(filter(None, found), None) or tag_values(dataset, keyword)
 
     kind, timing, scan = "MRImageFrameTypeSequence", "MRTimingAndRelatedParametersSequence", tags.acquisition
     image_type = values("ImageType", kind, "FrameType")
@@ -185,7 +150,7 @@ def read_frames(file: DicomFile) -> Iterator[tuple[Tags, Frame]]:
     """Yield the slices of an image, and nothing for a report, a segmentation, a spectrum or a vendor's own data."""
     dataset = read_dataset(file)
     modality, kind = text(dataset, "Modality").upper(), UID(text(dataset, "SOPClassUID")).name
-    if modality in _NO_SCANS or kind == "Media Storage Directory Storage" or "DirectoryRecordSequence" in dataset:
+    if modality in NO_IMAGES or kind == "Media Storage Directory Storage" or "DirectoryRecordSequence" in dataset:
         return
     if not all(keyword in dataset for keyword in ("Rows", "Columns", "PhotometricInterpretation", "BitsAllocated")):
         if "Image" in kind or not modality:

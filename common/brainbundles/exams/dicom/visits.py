@@ -11,10 +11,11 @@ from functools import cached_property
 from pathlib import Path
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.inputs.dicom_datasets import keep_values_out_of_logs
 from brainbundles.core.inputs.dicom_files import DicomFile
 from brainbundles.exams.choosing.clues import OTHER_TYPES, Clues, recognise
 from brainbundles.exams.dicom.series import Series
-from brainbundles.exams.dicom.tags import Frame, Tags, Visit, keep_values_out_of_logs, read_frames
+from brainbundles.exams.dicom.tags import Frame, Tags, Visit, read_frames
 from brainbundles.exams.task import SEQUENCES
 
 MIN_SLICES = 8

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import logging
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,27 +21,28 @@ if TYPE_CHECKING:
 
 # This many images of one series are a volume. Fewer are slices that someone has picked from it.
 VOLUME = 5
-_NO_IMAGES = ("SEG", "RTDOSE", "RTSTRUCT", "RTPLAN", "SR", "PR", "KO", "REG", "DOC")
 # Viewers save a picked slice as "other" or as a secondary capture.
 _MAY_BE_MR = ("MR", "OT", "SC", "")
 
 
 def _open(path: Path, *, pixels: bool) -> Dataset:
     require("clinical", f"{path}: reading DICOM")
-    import pydicom
+    from brainbundles.core.inputs import dicom_datasets
 
-    warnings.filterwarnings("ignore", module="pydicom")  # they quote the values that it finds odd
-    logging.getLogger("pydicom").setLevel(logging.CRITICAL)
-    with DicomFile(path).open() as stream:
-        dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)
-    dataset.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
-    return dataset
+    dicom_datasets.keep_values_out_of_logs()
+    return dicom_datasets.read_dataset(DicomFile(path), pixels=pixels)
 
 
 def _text(dataset: Dataset, keyword: str) -> str:
-    with contextlib.suppress(ValueError, OverflowError):  # an anonymiser's word in the place of a number
-        return str(dataset.get(keyword) or "").strip().upper()
-    return ""
+    from brainbundles.core.inputs.dicom_datasets import text
+
+    return text(dataset, keyword).upper()
+
+
+def _is_image(dataset: Dataset) -> bool:
+    from brainbundles.core.inputs.dicom_datasets import NO_IMAGES
+
+    return _text(dataset, "Modality") not in NO_IMAGES
 
 
 def _is_volume(dataset: Dataset) -> bool:
@@ -60,7 +58,7 @@ def single_images(files: Sequence[DicomFile]) -> list[Path] | None:
             return None
         try:
             dataset = _open(file.path, pixels=False)
-            if _text(dataset, "Modality") in _NO_IMAGES:
+            if not _is_image(dataset):
                 continue
             if _is_volume(dataset):
                 return None

@@ -11,7 +11,7 @@ import pydicom
 from pydicom.uid import UID
 from pydicom.valuerep import DA, TM
 
-from brainbundles.core.inputs.dicom_datasets import NO_IMAGES, tag_values, text
+from brainbundles.core.inputs.dicom_datasets import NO_IMAGES, read_dataset, tag_values, text
 from brainbundles.core.inputs.dicom_files import DicomFile
 from brainbundles.exams.choosing.clues import Acquisition
 from brainbundles.exams.choosing.descriptions import names_an_agent

@@ -18,6 +18,8 @@ from tests.support import ON_LOOPBACK, ROOT, save_nnunet, small_phantoms
 PAGES = [
     "README.md",
     *(f"docs/{name}.md" for name in ("clinical", "slicer", "training", "tasks", "comparing", "scale", "sharing")),
+    "docs/studies.md",
+    "docs/following.md",
 ]
 # CI has just done these.
 SETTING_UP = re.compile(r"scripts/install\.sh \S+( && |$)|\.venv/bin/pytest|\.venv/bin/|source \.venv/bin/activate")
@@ -54,6 +56,8 @@ def test_its_commands_work(page, tmp_path):
     save_nnunet(tmp_path / "NNUNET", ["FLAIR"], {"GTV": 1}, [(images[3], mask > 0) for images, mask in exams], affine)
     images, _, grid = make_phantom(0, spacing=4)
     save_study(tmp_path / "EXPORT", images, grid.affine)
+    for session in (1, 2):
+        shutil.copytree(tmp_path / "EXAMS/phantom_000", tmp_path / f"VISITS/sub-01/ses-{session}")
     (tmp_path / "bundles").symlink_to(ROOT / "bundles")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     assert commands(page)

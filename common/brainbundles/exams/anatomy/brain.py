@@ -18,7 +18,7 @@ from brainbundles.exams.transforms.survey import MAX_BRAIN_ML
 
 MIN_ML = 400
 # A brain tapers at each end. A slab of a head does not, and nor does a neck. These are shares of the largest slice.
-BLUNT_END, NECK = 0.4, 0.05
+BLUNT_END, NECK = 0.3, 0.05
 # Of tissue that may be a head, only an ellipsoid of this share of its width is shown.
 MIDDLE, MIN_RADIUS_MM = 0.7, 40
 

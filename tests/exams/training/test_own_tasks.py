@@ -43,7 +43,7 @@ def test_one_label_on_a_flair_keeps_its_name_everywhere(trained, tmp_path):
 
     row, *_ = brainbundles.predict(data, run.bundle, "out")
     assert row["gtv_ml"] == pytest.approx(voxels(f"out/{row['mask']}").sum() * 0.064) and "wt_ml" not in row
-    assert "GTV, ml" in (tmp_path / "out" / row["report"]).read_text()
+    assert "<th>GTV</th>" in (tmp_path / "out" / row["report"]).read_text()
     scored = {each["case"]: each["dice_gtv"] for each in brainbundles.score("out", data).cases}
     assert scored[run.test.cases[0]["case"]] == pytest.approx(run.test.cases[0]["dice_gtv"])
     with zipfile.ZipFile(brainbundles.pack(run.bundle)) as archive:

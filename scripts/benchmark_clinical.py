@@ -1,72 +1,148 @@
 """Measure the steps from a scanner's export to a mask.
 
-    python scripts/benchmark_clinical.py DATA [--split test]
+    python scripts/benchmark_clinical.py DATA [times] [masks] [checks] [degraded] [--ants PYTHON] [--split test]
 
-DATA holds brats, as docs/brats-split.csv names it, a raw exam in clinical, and a healthy volunteer's T1 in dicom.
+DATA holds brats and raw, each with a folder for the split, and a raw exam in clinical. Without a part's name, `times`
+and `masks` are measured. Run `times` on an idle machine. With PYTHON, an interpreter that has antspyx, it also times
+the usual route.
 """
 
 from __future__ import annotations
 
+import functools
+import subprocess
 import tempfile
+import time
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import fire
 import numpy as np
+import stock_pipeline
+import torch
+from benchmark import measure, ours
 from degrade import degrade
 from fit_sequence_check import SWAPS
-from reproduce_exams import exams_in
+from numpy.typing import NDArray
 from scipy import ndimage
-from timing import time_python
 
 import brainbundles
-from brainbundles.core.tables import read_table
 from brainbundles.engines.pipeline import Pipeline
+from brainbundles.exams.case import ExamCase
+from brainbundles.exams.grid import bounding_box
 from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.exams.task import SEQUENCES
+from brainbundles.exams.transforms.checks.coverage import CheckCoveraged
 from brainbundles.exams.transforms.sequence_check import CheckSequencesd
-from brainbundles.exams.transforms.skull import find_brain
 
-BONE_MM, SCALP_MM, EDGE_MM = 7, 13, 5
-
-
-def tumour_kept(exam: Exam) -> list[int]:
-    """Paint a skull and a scalp on the T1. Count the tumour and the part near the edge, kept and in all."""
-    scans = exam.read(with_truth=True)
-    scan, tumour = scans.images["t1"].astype(np.float32), scans.grid.to_standard(np.asarray(scans.truth)) > 0
-    brain, level = ndimage.binary_fill_holes(scan != 0), np.median(scan[scan != 0])
-    outside = ndimage.distance_transform_edt(~brain)
-    painted = np.select([brain, outside < BONE_MM, outside < SCALP_MM], [scan, 0.2 * level, 1.4 * level])
-    kept = find_brain(np.abs(painted + np.random.default_rng(0).normal(0, 0.03 * level, scan.shape)))
-    edge = tumour & ~ndimage.binary_erosion(brain, iterations=EDGE_MM)
-    return [int(part.sum()) for part in (tumour & kept, tumour, edge & kept, edge)]
+CASES, EDGE_MM = 8, 5
 
 
-def main(data: str, split: str = "test") -> None:
-    exams = exams_in(Path(data, "brats"), split)
+@functools.cache
+def _deepbet() -> Any:
+    import deepbet
+
+    with warnings.catch_warnings(action="ignore"):
+        return deepbet.BrainExtraction(no_gpu=True)
+
+
+def deepbets_brain(head: NDArray[Any]) -> NDArray[np.bool_]:
+    return _deepbet().postprocess(_deepbet().run_model(np.array(head.T, np.float32, order="C")) > 0.5).T
+
+
+def usual_seconds(exam: Exam, ants: str) -> tuple[float, float]:
+    """Time ANTs and deepbet on one exam, without their start."""
+    paths = [exam.path(name) for name in dict.fromkeys([exam.reference, *exam.images])]
+    registering = float(subprocess.check_output([ants, Path(__file__).with_name("ants_rigid.py"), *paths]))
+    head, _ = exam.read(allow_missing=True, any_grid=True).images["t1"], _deepbet()
+    began = time.perf_counter()
+    deepbets_brain(head)
+    return registering, time.perf_counter() - began
+
+
+def stock_seconds(exam: Exam) -> float:
     with tempfile.TemporaryDirectory() as scratch:
-        for name, flags in {"clinical": [], "dicom": ["--allow_missing"]}.items():
-            seconds, peak = time_python(
-                ["-m", "brainbundles", "predict", Path(data, name), *flags, "--output_dir", Path(scratch, name)]
-            )
-            (row,) = read_table(Path(scratch, name, "predictions.csv"), ["case"]).values()
-            print(f"{name}: {seconds:.1f} s, {peak:.1f} GB, {row['status']}, {row['wt_ml']} ml", flush=True)
+        began = time.perf_counter()
+        stock_pipeline.main([[str(exam.path(name)) for name in SEQUENCES]], scratch)
+        return time.perf_counter() - began
+
+
+def times(sets: dict[str, list[Exam]], ants: str | None) -> None:
+    sets = {name: ([each for each in exams if len(each.images) > 2] * CASES)[:CASES] for name, exams in sets.items()}
+    with tempfile.TemporaryDirectory() as scratch:  # compiles the model into the cache
+        brainbundles.predict(sets["brats"][0].source, output_dir=scratch)
+    further = {}
+    for name, exams in sets.items():
+        first, further[name], peak = measure(ours("--allow_missing"), exams, 1)
+        ratio = further[name] / further["brats"]
+        print(
+            f"{name}: {first:.1f} s alone, {further[name]:.2f} s more ({ratio:.1f}x brats), {peak:.1f} GB", flush=True
+        )
+    if ants:
+        stock = stock_seconds(sets["brats"][0])
+        for name in ("raw", "clinical"):
+            total = stock + sum(steps := usual_seconds(sets[name][0], ants))
+            parts = "ANTs {:.1f} s, deepbet {:.1f} s, stock pipeline {:.1f} s".format(*steps, stock)
+            print(f"{name}, the usual route: {total:.1f} s ({total / further[name]:.1f}x ours): {parts}", flush=True)
+
+
+def prepared(exams: Sequence[Exam]) -> Iterator[ExamCase]:
+    """Yield each exam with the doubts of all checks on scans. Its true mask stands in for the predicted one."""
+    steps = Pipeline("sasnet", allow_missing=True).preprocessing
+    for exam in exams:
+        case = steps({"exam": exam, "with_truth": True})
+        yield CheckCoveraged()(case | {"pred": case["label"].to(torch.uint8)})
+
+
+def masks(exams: Sequence[Exam]) -> None:
+    counts, volumes, flagged = [], [], 0
+    for case in prepared(exams):
+        grid, brain, theirs = case["grid"], case["brain"], deepbets_brain(case["head"])
+        tumour = grid.to_standard(np.asarray(case["truth"])) > 0
+        box, edge = bounding_box(tumour, margin=20), tumour.copy()
+        edge[box] &= ndimage.distance_transform_edt(theirs[box], grid.standard.spacing) <= EDGE_MM
+        counts.append([[np.count_nonzero(part & mask) for mask in (part, brain, theirs)] for part in (tumour, edge)])
+        volumes.append(np.count_nonzero(brain) / np.count_nonzero(theirs) - 1)
+        flagged += bool(case["doubts"])
+    for title, (whole, kept, by_deepbet) in zip(("tumour", "its edge"), np.sum(counts, axis=0), strict=True):
+        print(f"{title}: {kept / whole:.1%} kept, and {by_deepbet / whole:.1%} by deepbet")
+    print(f"volume beside deepbet's: {np.mean(volumes):+.1%}, from {min(volumes):+.1%} to {max(volumes):+.1%}")
+    print(f"raw exams: {flagged} of {len(exams)} flagged", flush=True)
+
+
+def checks(exams: Sequence[Exam]) -> None:
+    caught = dict.fromkeys(SWAPS, 0)
+    for case in prepared(exams):
+        for title, swap in SWAPS.items():
+            order = [SEQUENCES.index(swap.get(name, name)) for name in SEQUENCES]
+            caught[title] += bool(CheckSequencesd()(case | {"normalized": case["normalized"][order]})["doubts"])
+    print(*(f"{title}: {count} of {len(exams)} flagged" for title, count in caught.items()), sep="\n", flush=True)
+
+
+def degraded(exams: Sequence[Exam], published: Path, split: str) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
         for seed, exam in enumerate(exams):
             degrade(exam, Path(scratch, "thick", exam.case), seed)
-        for title, folder in {"as published": Path(data, "brats"), "degraded": Path(scratch, "thick")}.items():
+        for title, folder in {"as published": published, "degraded": Path(scratch, "thick")}.items():
             scores: Any = brainbundles.evaluate("sasnet", folder, split=split, output_dir=Path(scratch, title))
             flagged = sum(row["status"] != "ok" for row in scores.cases)
-            print(
-                f"{title}: mean Dice {scores.summary['dice_mean']:.3f}, {flagged} of {len(scores.cases)} not ok",
-                flush=True,
-            )
-    prepared, caught = Pipeline("sasnet").preprocessing, dict.fromkeys(SWAPS, 0)
-    for item in (prepared({"exam": exam}) for exam in exams):
-        for title, order in SWAPS.items():
-            swapped: Any = item | {"doubts": [], "normalized": item["normalized"][list(order)]}
-            caught[title] += bool(CheckSequencesd()(swapped)["doubts"])
-    print(*(f"{title}: {count} of {len(exams)} flagged" for title, count in caught.items()), sep="\n")
-    kept, whole, kept_edge, edge = np.sum([tumour_kept(exam) for exam in exams_in(Path(data, "brats"), "val")], axis=0)
-    print(f"Under a painted skull, {kept / whole:.1%} of the tumour is kept, and {kept_edge / edge:.1%} at the edge.")
+            print(f"{title}: mean Dice {scores.summary['dice_mean']:.3f}, {flagged} of {len(scores.cases)} not ok")
+
+
+def main(data: str, *parts: str, ants: str | None = None, split: str = "test") -> None:
+    folders = {"brats": Path(data, "brats", split), "raw": Path(data, "raw", split), "clinical": Path(data, "clinical")}
+    sets = {name: find_exams(folder.absolute()) for name, folder in folders.items()}
+    measures = {
+        "times": lambda: times(sets, ants),
+        "masks": lambda: masks(sets["raw"]),
+        "checks": lambda: checks(sets["brats"]),
+        "degraded": lambda: degraded(sets["brats"], folders["brats"], split),
+    }
+    for part in parts or ("times", "masks"):
+        measures[part]()
 
 
 if __name__ == "__main__":

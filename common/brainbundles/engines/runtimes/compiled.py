@@ -44,6 +44,18 @@ def _core() -> Any:
     return import_openvino().Core()
 
 
+def _settings(precision: str) -> dict[str, object]:
+    return {
+        "INFERENCE_PRECISION_HINT": HINTS[precision],
+        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+        "ENABLE_CPU_PINNING": False,  # files are read and written on the same cores meanwhile
+    }
+
+
+def compile_model(model: Any, precision: str) -> Any:
+    return _core().compile_model(model, "CPU", _settings(precision))
+
+
 def network_digest(network: nn.Module) -> str:
     hashed = hashlib.sha256(repr(network).encode())
     for tensor in network.state_dict().values():
@@ -69,24 +81,19 @@ class CompiledNetwork:
         shape = [-1, example.shape[1], *(side if one_size else -1 for side in example.shape[2:])]
         openvino, core = import_openvino(), _core()
         self.dtype, self.element_type = PRECISIONS[precision], getattr(openvino.Type, HINTS[precision])
-        settings = {
-            "INFERENCE_PRECISION_HINT": HINTS[precision],
-            "INFERENCE_NUM_THREADS": torch.get_num_threads(),
-            "ENABLE_CPU_PINNING": False,  # files are read and written on the same cores meanwhile
-        }
         processor = core.get_property("CPU", "FULL_DEVICE_NAME"), core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         code = code_digest("networks", "engines/runtimes")
         key = digest(network_digest(network), shape, precision, openvino.__version__, processor, code)
         path = user_cache_path("brainbundles") / f"{key}.model"
         if stored := _read_cache(path):
-            compiled = core.import_model(io.BytesIO(stored), "CPU", settings)
+            compiled = core.import_model(io.BytesIO(stored), "CPU", _settings(precision))
         else:
             with _EXPORTING, warnings.catch_warnings(action="ignore"):
                 model = openvino.convert_model(_exported(network, example, shape), input=shape)
             ends = openvino.preprocess.PrePostProcessor(model)  # float32 at the ends would cost a fifth more memory
             ends.input().tensor().set_element_type(self.element_type)
             ends.output().tensor().set_element_type(self.element_type)
-            compiled = core.compile_model(ends.build(), "CPU", settings)
+            compiled = compile_model(ends.build(), precision)
             _write_cache(path, compiled.export_model().getvalue())
         self.request = compiled.create_infer_request()
         self.channels = compiled.output().partial_shape[1].get_length()

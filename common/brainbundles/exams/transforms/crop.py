@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
 from brainbundles.engines.case import Doubt
-from brainbundles.exams.case import ExamCase
+from brainbundles.exams.case import ExamCase, doubted
 from brainbundles.exams.grid import Grid, bounding_box
 from brainbundles.exams.transforms.survey import Survey, surveys
 
@@ -30,6 +30,8 @@ class CropBraind(Transform):
         del data["surveys"]
         brain = functools.reduce(np.logical_or, (survey.tissue for survey in found.values()))
         box = bounding_box(brain)
+        if data.get("with_prepared"):
+            data["prepared"] = dict(data["scans"]), brain
         # Taking each scan out frees its uncropped voxels before the next is copied.
         scans = {sequence: data["scans"].pop(sequence)[box].copy(order="C") for sequence in found}
         tissue = {sequence: brain[box] & (scans[sequence] != survey.background) for sequence, survey in found.items()}
@@ -48,14 +50,8 @@ class CropBraind(Transform):
             )
         data = data | {"scans": scans, "tissue": tissue, "box": box}
         if (brain_ml := np.count_nonzero(brain) * grid.voxel_ml) < MIN_BRAIN_ML:
-            data["doubts"] = [
-                *data.get("doubts", []),
-                Doubt(
-                    "unfamiliar",
-                    f"{source}: the brain measures only {brain_ml:.0f} ml. "
-                    "Check that the scan covers it and that the header's spacing is right.",
-                ),
-            ]
+            advice = "Check that the scan covers it and that the header's spacing is right."
+            data = doubted(data, Doubt("unfamiliar", f"{source}: the brain measures only {brain_ml:.0f} ml. {advice}"))
         if data["truth"] is not None:
             data["label"] = torch.from_numpy(grid.to_standard(data["truth"])[box].copy())[None]
         return data

@@ -9,25 +9,38 @@ from nibabel.affines import apply_affine, from_matvec
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from brainbundles.exams.grid import Grid
+from brainbundles.exams.grid import Grid, bounding_box
 from brainbundles.exams.resampling import coarsened, resample, to_itk
+from brainbundles.exams.transforms.checks.edges import Edges
+from brainbundles.exams.transforms.survey import enclosed
 
-WORKING_MM = 2.0
-# Each level's spacing in mm, its blur in mm, and the points that it samples.
-LEVELS = ((8, 4.0, 6_000), (4, 1.5, 12_000), (2, 0.0, 25_000))
+WORKING_MM, SIGNAL = 2.0, 0.1
+# Each level's spacing in mm, its blur in mm, the points that it samples, and the share of its step that the optimiser
+# keeps when it turns back.
+LEVELS = ((8, 4.0, 2_000, 0.75), (4, 1.5, 4_000, 0.7), (2, 0.0, 12_000, 0.5))
+# The optimiser's steps, as shares of a level's spacing.
+FIRST_STEP, LAST_STEP = 0.35, 0.03
+# It can stop short in a narrow valley, so the finest level starts anew until it moves by less than this.
+SETTLED_MM, MAX_STARTS = 0.5, 5
+# About how far the head's points move for a unit of each parameter: three angles in radians, and three shifts.
+LEVER_MM = np.array([45.0, 45, 45, 1, 1, 1])
 # On validation exams in 5 mm slices, two sequences of one head reach 0.23 or more, and two heads 0.15 at most.
 MIN_AGREEMENT, GOOD_AGREEMENT = 0.09, 0.19
-RIM_MM, SHIFT_MM = 8, 8
+EDGE_POINTS = 20_000
 
 
 class Registration(NamedTuple):
-    """`grid` is the moving scan's, put where it fits the fixed one. `coverage` is the share of that head within it."""
+    """`grid` is the moving scan's, put where it fits the fixed one by `motion`, an affine in RAS millimetres.
+
+    `coverage` is the share of the fixed head within it.
+    """
 
     grid: Grid
     shift_mm: float
     degrees: float
     agreement: float
     coverage: float
+    motion: NDArray[np.float64] = np.eye(4)
 
 
 class Scan(NamedTuple):
@@ -48,7 +61,15 @@ class Scan(NamedTuple):
 
     @property
     def centre(self) -> NDArray[np.float64]:
-        return apply_affine(self.grid.affine, ndimage.center_of_mass(self.array > 0.1))
+        signal = self.array > SIGNAL
+        counts = (signal.sum(others) for others in ((1, 2), (0, 2), (0, 1)))
+        return apply_affine(self.grid.affine, [np.average(np.arange(len(each)), weights=each) for each in counts])
+
+    @property
+    def cropped(self) -> Scan:
+        """Without the air around the head, in which samples would be wasted."""
+        box = bounding_box(self.array > SIGNAL, margin=3)
+        return Scan(self.array[box], self.grid.cropped(box))
 
 
 def _optimise(fixed: Scan, moving: Scan, start: NDArray[np.float64]) -> Any:
@@ -56,11 +77,11 @@ def _optimise(fixed: Scan, moving: Scan, start: NDArray[np.float64]) -> Any:
     import SimpleITK
 
     transform = SimpleITK.Euler3DTransform(fixed.centre.tolist(), 0, 0, 0, start.tolist())
-    for spacing, blur, points in LEVELS:
+    for spacing, blur, points, relaxation in LEVELS:
         images = []
-        for scan in (fixed, moving):
-            array, grid = coarsened(*scan, max(spacing / 2, WORKING_MM))
-            images.append(to_itk(ndimage.gaussian_filter(array, blur / np.array(grid.spacing)), grid))
+        for array, grid in (fixed.cropped, moving):
+            array, grid = coarsened(array, grid, max(spacing / 2, WORKING_MM))
+            images.append(to_itk(ndimage.gaussian_filter(array, blur / np.array(grid.spacing), truncate=2.5), grid))
         method = SimpleITK.ImageRegistrationMethod()
         method.SetNumberOfThreads(1)
         method.SetNumberOfWorkUnits(1)
@@ -70,26 +91,15 @@ def _optimise(fixed: Scan, moving: Scan, start: NDArray[np.float64]) -> Any:
         method.MetricUseFixedImageGradientFilterOff()
         method.MetricUseMovingImageGradientFilterOff()
         method.SetInterpolator(SimpleITK.sitkLinear)
-        method.SetOptimizerAsRegularStepGradientDescent(spacing / 2, spacing / 100, 80, 0.6, 1e-9)
-        method.SetOptimizerScales([70.0**2] * 3 + [1.0] * 3)  # a radian moves the brain's edge by about 70 mm
-        method.SetInitialTransform(transform, inPlace=True)
-        method.Execute(*images)
+        method.SetOptimizerAsRegularStepGradientDescent(spacing * FIRST_STEP, spacing * LAST_STEP, 80, relaxation, 1e-9)
+        method.SetOptimizerScales(np.square(LEVER_MM).tolist())
+        for _ in range(MAX_STARTS if spacing == WORKING_MM else 1):
+            before = transform.GetParameters()
+            method.SetInitialTransform(transform, inPlace=True)
+            method.Execute(*images)
+            if np.linalg.norm(np.subtract(transform.GetParameters(), before) * LEVER_MM) < SETTLED_MM:
+                break
     return transform
-
-
-def _agreement(fixed: Scan, moved: NDArray[np.float32], inside: NDArray[np.bool_]) -> float:
-    """How parallel the two scans' edges are, whatever their contrast: 1 for all, 0 for no more than after a shift."""
-    spacing = np.array(fixed.grid.spacing)
-    ours, theirs = (np.array(np.gradient(array, *spacing)) for array in (fixed.array, moved))
-
-    def parallel(other: NDArray[Any]) -> float:
-        a, b = ours[:, inside], other[:, inside]
-        lengths = np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0) + 1e-9
-        return float((np.square((a * b).sum(0)) / lengths).sum() / lengths.sum()) if inside.any() else 0.0
-
-    steps = np.ceil(SHIFT_MM / spacing).astype(int).tolist()
-    chance = np.mean([parallel(np.roll(theirs, step, axis + 1)) for axis, step in enumerate(steps)])
-    return float((parallel(theirs) - chance) / (1 - chance))
 
 
 def _attempt(fixed: Scan, moving: Scan, start: NDArray[np.float64]) -> Registration:
@@ -101,12 +111,11 @@ def _attempt(fixed: Scan, moving: Scan, start: NDArray[np.float64]) -> Registrat
     back = np.linalg.inv(from_matvec(rotation, transform.TransformPoint((0.0, 0.0, 0.0))))
     placed = Grid(moving.grid.shape, back @ moving.grid.affine)
     moved = resample(moving.array, placed, fixed.grid, fill=-1)
-    head = np.array([ndimage.binary_fill_holes(plane) for plane in fixed.array > 0.1])
-    window = 2 * np.ceil(RIM_MM / np.array(fixed.grid.spacing)).astype(int) + 1
-    inside = ndimage.minimum_filter(head & (moved >= 0), window, mode="constant")  # any two outlines agree
+    head = enclosed(fixed.array > SIGNAL, (1, 2))
+    agreement = Edges(fixed.array, head & (moved >= 0), fixed.grid.spacing, EDGE_POINTS).agreement(moved)
     degrees = np.degrees(np.arccos(np.clip((np.trace(rotation) - 1) / 2, -1, 1)))
     shift, coverage = np.linalg.norm(transform.GetTranslation()), np.mean(moved[head] >= 0)
-    return Registration(placed, float(shift), float(degrees), _agreement(fixed, moved, inside), float(coverage))
+    return Registration(placed, float(shift), float(degrees), agreement, float(coverage), back)
 
 
 def register(fixed: Scan, moving: Scan, grid: Grid) -> Registration:
@@ -114,5 +123,4 @@ def register(fixed: Scan, moving: Scan, grid: Grid) -> Registration:
     result = _attempt(fixed, moving, np.zeros(3))
     if result.agreement < GOOD_AGREEMENT:
         result = max(result, _attempt(fixed, moving, moving.centre - fixed.centre), key=lambda each: each.agreement)
-    motion = result.grid.affine @ np.linalg.inv(moving.grid.affine)
-    return result._replace(grid=Grid(grid.shape, motion @ grid.affine))
+    return result._replace(grid=Grid(grid.shape, result.motion @ grid.affine))

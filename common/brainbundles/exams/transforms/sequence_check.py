@@ -1,10 +1,10 @@
-"""Checks that each scan looks like the sequence that it was taken for."""
+"""Checks that each scan looks like the sequence that it was taken for, and that together they show a brain."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,24 @@ from monai.transforms import Transform
 from numpy.typing import NDArray
 from scipy import ndimage, special
 
+from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json
 from brainbundles.engines.case import Doubt
-from brainbundles.exams.case import ExamCase
-from brainbundles.exams.task import SEQUENCES, sequence_title
+from brainbundles.exams.case import ExamCase, doubted
+from brainbundles.exams.task import PAEDIATRIC, SEQUENCES, sequence_title
+from brainbundles.exams.transforms.checks.contrast import is_unenhanced
+from brainbundles.exams.transforms.checks.coverage import MAX_GAP, gaps
+from brainbundles.exams.transforms.checks.header import contradiction
+from brainbundles.exams.transforms.checks.shape import is_featureless, odd_size
+from brainbundles.exams.transforms.survey import SAMPLE_MM, every
 
 # Written by scripts/fit_sequence_check.py.
 MODEL = Path(__file__).with_name("sequence_check.json")
-SAMPLE_MM = 3
 QUANTILES = (0.002, 0.01, 0.05, 0.15, 0.85, 0.95, 0.99, 0.998)
 # In log odds: how much better another order of the scans must fit, and how badly one scan must fit its weighting.
 ORDER_MARGIN, KIND_MARGIN = 0.5, 6.0
+# Names mistake the weighting less often than the contrast agent, so each such mistake costs this much more.
+OTHER_KIND = 0.5
 # Two scans that correlate more closely than this are one.
 SAME_SCAN = 0.999
 _KINDS = {"t1": ("t1", "t1c"), "t1c": ("t1", "t1c"), "t2": ("t2",), "flair": ("flair",)}
@@ -32,10 +39,10 @@ _KINDS = {"t1": ("t1", "t1c"), "t1c": ("t1", "t1c"), "t2": ("t2",), "flair": ("f
 def sampled(
     image: NDArray[Any], spacing: Sequence[float], sequences: Sequence[str] = SEQUENCES
 ) -> dict[str, NDArray[np.float32]]:
-    """Return every third millimetre of each of the usual sequences that a normalised exam has."""
-    every = tuple(slice(None, None, max(round(SAMPLE_MM / side), 1)) for side in spacing)
-    samples = {name: channel[every].copy() for name, channel in zip(sequences, image, strict=True)}
-    return {name: sample for name, sample in samples.items() if name in SEQUENCES and sample.any()}
+    """Return every third millimetre of each sequence that a normalised exam has."""
+    steps = every(spacing, SAMPLE_MM)
+    samples = {name: channel[steps].copy() for name, channel in zip(sequences, image, strict=True)}
+    return {name: sample for name, sample in samples.items() if sample.any()}
 
 
 def describe(sample: NDArray[np.float32]) -> NDArray[np.float64] | None:
@@ -72,7 +79,8 @@ def mix_up(looks: Mapping[str, Mapping[str, float]]) -> dict[str, str]:
     """Given each scan's `likeness`, return what those look like that seem to be another sequence."""
 
     def fit(order: Sequence[str]) -> float:
-        return sum(looks[given][real] for given, real in zip(looks, order, strict=True))
+        pairs = zip(looks, order, strict=True)
+        return sum(looks[given][real] - OTHER_KIND * (real not in _KINDS[given]) for given, real in pairs)
 
     best = max(itertools.permutations(looks), key=fit)
     if fit(best) > fit(list(looks)) + ORDER_MARGIN:
@@ -90,26 +98,50 @@ def _twins(samples: Mapping[str, NDArray[np.float32]]) -> list[str]:
     ]
 
 
+def _sequence_doubts(data: ExamCase, samples: Mapping[str, NDArray[np.float32]]) -> Iterator[Doubt]:
+    usual = {name: sample for name, sample in samples.items() if name in SEQUENCES}
+    known = {} if data["task"].keep_skull else usual  # the regression knows only brains
+    looks = {name: likeness(found) for name, sample in known.items() if (found := describe(sample)) is not None}
+    if signs := _twins(usual) or [
+        f"its {sequence_title(a)} looks like a {sequence_title(b)}" for a, b in mix_up(looks).items()
+    ]:
+        yield Doubt(
+            "unfamiliar",
+            f"{data['exam'].source}: the sequences seem mixed up: {' and '.join(signs)}. "
+            "Check them in the report, and rename the files, or name them with --t1, --t1c, --t2 and --flair.",
+        )
+    elif "t1" in usual and "t1c" in usual and is_unenhanced(usual["t1"], usual["t1c"]):
+        yield Doubt(
+            "unfamiliar",
+            f"{data['exam'].path('t1c')}: the T1c shows no contrast agent beside the T1, so enhancing tumour would be "
+            "missed. Name the scan with contrast with --t1c, or pass --t1c none.",
+        )
+
+
+def _extent_doubts(data: ExamCase, samples: Mapping[str, NDArray[np.float32]]) -> Iterator[Doubt]:
+    exam, task, sides = data["exam"], data["task"], data["grid"].standard.spacing
+    if problem := contradiction(data["grid"]):
+        advice = "The sform was used. Correct the one that is wrong, since volumes and sides depend on it."
+        yield Doubt("review", f"{exam.path(exam.reference)}: the header contradicts itself: {problem}. {advice}")
+    tissues = {name: sample != 0 for name, sample in samples.items()}
+    brain = np.any(list(tissues.values()), axis=0)
+    spacing = [side * each.step for side, each in zip(sides, every(sides, SAMPLE_MM), strict=True)]
+    if not task.keep_skull and (size := odd_size(brain, spacing, child=task.name == PAEDIATRIC.name)):
+        advice = "Check that the scan covers it, and that the header's spacing and axes are right."
+        yield Doubt("unfamiliar", f"{exam.source}: the brain is {size}, which is not a brain's shape. {advice}")
+    for name, gap in {} if task.keep_skull else gaps(tissues).items():
+        if (share := np.count_nonzero(gap) / np.count_nonzero(brain)) > MAX_GAP:
+            doubt = f"the {sequence_title(name)} lacks {share:.0%} of the brain, where a tumour can be missed."
+            yield Doubt("review", f"{exam.path(name)}: {doubt} Give a scan of the whole brain.")
+
+
 class CheckSequencesd(Transform):
-    """Mark the exam `unfamiliar` if its sequences seem to be mixed up."""
+    """Refuse what is no brain. Doubt sequences that are mixed up, unenhanced or partial, and a wrong header."""
 
     def __call__(self, data: ExamCase) -> ExamCase:
-        if data["task"].keep_skull:  # the check knows only brains
+        exam, grid, sequences = data["exam"], data["grid"].standard, data["task"].sequences
+        if not (samples := sampled(data["normalized"], grid.spacing, sequences)):
             return data
-        samples = sampled(data["normalized"], data["grid"].standard.spacing, data["task"].sequences)
-        looks = {name: likeness(found) for name, sample in samples.items() if (found := describe(sample)) is not None}
-        signs = _twins(samples) or [
-            f"its {sequence_title(a)} looks like a {sequence_title(b)}" for a, b in mix_up(looks).items()
-        ]
-        if not signs:
-            return data
-        return data | {
-            "doubts": [
-                *data.get("doubts", []),
-                Doubt(
-                    "unfamiliar",
-                    f"{data['exam'].source}: the sequences seem mixed up: {' and '.join(signs)}. "
-                    "Check them in the report, and rename the files, or name them with --t1, --t1c, --t2 and --flair.",
-                ),
-            ]
-        }
+        if all(is_featureless(data["normalized"][sequences.index(name)], grid) for name in samples):
+            raise BundleError(f"{exam.source}: not a scan of a brain, since it has no folds. Give a brain MRI.")
+        return doubted(data, *_sequence_doubts(data, samples), *_extent_doubts(data, samples))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brainbundles.exams.case import ExamCase
-from brainbundles.exams.grid import Grid
+from brainbundles.exams.grid import Box, Grid
 
 # Skull-stripped BraTS brains measure 1.1 to 1.9 litres. A head measures 3 or more.
 MAX_BRAIN_ML = 2500
@@ -17,6 +18,8 @@ MAX_BRAIN_ML = 2500
 TISSUE_LEVEL, NOISE_LEVEL = 0.05, 0.001
 # A brain fills at most two thirds of its image. Unmasked air, with its noise, fills nearly all.
 MAX_FILL = 0.85
+# The checks look at one voxel in about this distance.
+SAMPLE_MM = 3
 
 
 class Survey(NamedTuple):
@@ -25,6 +28,19 @@ class Survey(NamedTuple):
     background: Any
     tissue: NDArray[np.bool_]
     skull: str | None
+
+
+def every(spacing: Sequence[float], mm: float) -> Box:
+    """Return the slices that take a voxel about every `mm` millimetres."""
+    return tuple(slice(None, None, max(round(mm / side), 1)) for side in spacing)
+
+
+def enclosed(mask: NDArray[np.bool_], axes: Sequence[int] = (0, 1, 2)) -> NDArray[np.bool_]:
+    """Return the voxels that have some of `mask` on both sides along each of `axes`."""
+    solid = np.ones_like(mask)
+    for axis in axes:
+        solid &= np.maximum.accumulate(mask, axis) & np.flip(np.maximum.accumulate(np.flip(mask, axis), axis), axis)
+    return solid
 
 
 def survey(scan: NDArray[Any], grid: Grid) -> Survey:

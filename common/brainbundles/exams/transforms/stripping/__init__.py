@@ -1,0 +1,1 @@
+"""Finds the brain in a head, with the weights of deepbet."""

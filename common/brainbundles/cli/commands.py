@@ -71,6 +71,7 @@ def predict(*input: str, bundle: str = "sasnet", output_dir: str | None = None, 
         allow_missing: segment exams that lack sequences.
         careful: average mirror images and both exam bundles, which takes longer.
         save_probabilities: also write each region's probability in an exam.
+        save_prepared: also write the registered, stripped scans, the brain mask and the transforms.
         output_scheme: the mask's values, if not the task's own. brats2021 writes enhancing tumour as 4.
         t1c: the scan to take as T1c: a series' number, or a part of its name. So too --t1, --t2 and --flair.
         choices_file: a table that names the scans case by case.

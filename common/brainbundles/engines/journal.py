@@ -51,7 +51,7 @@ class JournalledHandler[C: Case](CaseHandler[C]):
 
     command, title = "predict", "Predicting"
     file_columns: ClassVar[Sequence[str]]
-    patterns: ClassVar[Mapping[str, str]] = {}
+    patterns: Mapping[str, str] = {}
     """Each file that a case may get, below the output folder, with {} for the case's name."""
     columns: Sequence[str]
 

@@ -33,6 +33,8 @@ class ExamCase(Case, total=False):
     """The files. It is the one field that must be given."""
     patient: str
     """Whose exam it is, when it is being scored."""
+    with_prepared: bool
+    """Whether `prepared` is to be kept."""
 
     task: Task
     """From `LoadExamd`: the sequences to read and the regions to mark."""
@@ -59,6 +61,8 @@ class ExamCase(Case, total=False):
     """From `CropBraind`: the brain's place on `grid`, in standard axes."""
     tissue: dict[str, NDArray[np.bool_]]
     """Where each cropped scan is not background, until it is normalised."""
+    prepared: tuple[dict[str, NDArray[Any]], NDArray[np.bool_]]
+    """If asked for: the scans before they were cropped, and where any of them has tissue."""
     normalized: NDArray[np.float32]
     """From `NormalizeExamd`: a channel for each of the task's sequences within `box`, for checks and pictures."""
     image: Tensor

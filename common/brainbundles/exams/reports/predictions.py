@@ -24,6 +24,7 @@ from brainbundles.exams.reading.volumes import write_volume
 from brainbundles.exams.reports.page import PREVIEW, REPORT, ExamPages, model_title
 from brainbundles.exams.reports.row import exam_columns, examine
 from brainbundles.exams.task import GLIOMA, Task
+from brainbundles.exams.transforms.saving import PREPARED, prepared_patterns, prepared_writers
 
 if TYPE_CHECKING:
     from brainbundles.exams.dicom.series import Series
@@ -41,9 +42,8 @@ FILES = {
 class PredictionWriter(JournalledHandler[ExamCase]):
     """The mask is written first, and stays whatever becomes of the other files. One that was corrected is kept."""
 
-    outputs = (TABLE, LESIONS, INDEX, "masks", "previews", "probabilities", "reports", "dicom")
+    outputs = (TABLE, LESIONS, INDEX, "masks", "previews", "probabilities", "reports", "dicom", PREPARED)
     file_columns = ("mask", "preview", "report", "dicom_seg", "probabilities")
-    patterns = FILES
 
     def __init__(
         self,
@@ -60,6 +60,10 @@ class PredictionWriter(JournalledHandler[ExamCase]):
     ) -> None:
         super().__init__(bundle, dataset_dir, output_dir, seed, settings=settings, shard=shard, shards=shards)
         self.dicom_seg, self.task, self.columns = dicom_seg, task, exam_columns(task)
+        self.patterns = FILES | prepared_patterns(task)
+
+    def files(self, row: Row) -> list[Path]:
+        return [*super().files(row), *(self.folder / name for name in row.get(PREPARED, []))]
 
     def _start(self, engine: CaseEvaluator[ExamCase]) -> None:
         loader: Any = engine.data_loader
@@ -100,6 +104,10 @@ class PredictionWriter(JournalledHandler[ExamCase]):
             writers["probabilities"] = lambda path: write_volume(path, item["probabilities"], mask.grid)
         if self.dicom_seg and (series := item["exam"].images[item["exam"].reference][0].series):
             writers["dicom_seg"] = lambda path: _write_seg(path, mask, series)
+        for kind, write in prepared_writers(item).items():
+            with self.optional(item, files[kind]):
+                write(self.folder / files[kind])
+                row.setdefault(PREPARED, []).append(files[kind])
         writers["report"] = pages.write_report  # last, so that it shows any doubt that the others raise
         for column, write in writers.items():
             with self.optional(item, files[column]):

@@ -79,7 +79,9 @@ def fit(patients: Iterable[tuple[str, Described]]) -> None:
 def main(data: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_phantoms(Path(scratch), 3, seed=100)
-        exams = [exam for folder in (*(Path(data, each) for each in FOLDERS), scratch) for exam in find_exams(folder)]
+        exams = [
+            exam for folder in (*(Path(data, each) for each in FOLDERS), Path(scratch)) for exam in find_exams(folder)
+        ]
         fit((exam.case.split("/")[0], version) for exam in exams for version in described(exam))
 
 

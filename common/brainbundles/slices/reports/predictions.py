@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
 
 from torch import nn
 
@@ -33,7 +32,7 @@ class LabelWriter(JournalledHandler[SliceCase]):
     """With `stacks`, each folder's slices are one volume, in the order of their names' numbers."""
 
     unit, outputs, file_columns = "slice", (TABLE, "gradcam", "masks"), ("mask", "gradcam")
-    patterns: ClassVar = {"gradcam": "gradcam/{}.png", "mask": "masks/{}_mask.png"}
+    patterns: Mapping[str, str] = {"gradcam": "gradcam/{}.png", "mask": "masks/{}_mask.png"}
 
     def __init__(
         self,

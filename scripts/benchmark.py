@@ -105,6 +105,7 @@ def main(
         "SegResNet, tuned alike": (ours("--bundle", tuned_segresnet(Path(rival.name))), stock_cases),
         "sasnet, float32": (ours("--precision", "float32"), cases),
         "sasnet, PyTorch runtime": (ours("--runtime", "torch"), stock_cases),
+        "sasnet, --careful": (ours("--careful"), stock_cases),
         "sasnet_2d": (ours("--bundle", "sasnet_2d"), stock_cases),
     }
     print("| Pipeline | One case, new process | Each further case | Peak memory |\n|---|---|---|---|")

@@ -81,7 +81,7 @@ def exams_in(brats: str | Path, *splits: str) -> list[Exam]:
     return [exams[case] for case, row in declared_split(list(exams), SPLIT).items() if row.split in splits]
 
 
-def results(full: Scores, crf: Scores, careful: Scores, trust: str) -> str:
+def results(full: Scores, flagged: dict[str, Scores], trust: str) -> str:
     summary = full.summary
     metrics = [
         ("Dice", "dice", ".3f"),
@@ -102,8 +102,8 @@ def results(full: Scores, crf: Scores, careful: Scores, trust: str) -> str:
             ),
             f"| Cases with an empty mask | {' | '.join(str(full.empty_masks(region)) for region in REGIONS)} |",
             *(
-                f"| Dice with `{flag}` | {' | '.join(format(scores.summary[f'dice_{r}'], '.3f') for r in REGIONS)} |"
-                for flag, scores in (("--crf", crf), ("--careful", careful))
+                f"| Dice with `--{flag}` | {' | '.join(format(scores.summary[f'dice_{r}'], '.3f') for r in REGIONS)} |"
+                for flag, scores in flagged.items()
             ),
             "",
             trust,
@@ -123,7 +123,8 @@ def evaluate(name: str, data: str, **settings: Any) -> Any:
 def score(data: str, *names: str) -> None:
     for name in names:
         full, trust = evaluate(name, data), measure_trust.report(list(measure_trust.results(name, Path(data), "test")))
-        text = results(full, evaluate(name, data, crf=True), evaluate(name, data, careful=True), trust)
+        flags = ("crf", "careful") if name == "sasnet" else ("crf",)  # --careful averages the same two for both
+        text = results(full, {flag: evaluate(name, data, **{flag: True}) for flag in flags}, trust)
         dice = full.summary["dice_mean"]
         figures = {"mean_dice": dice.mean, "low": dice.low, "high": dice.high}
         classes = {each: f"{full.summary[f'dice_{each}']:.3f}" for each in CLASSES[1:]}

@@ -1,6 +1,6 @@
 """Measure what docs/results.md shows beyond the model cards.
 
-    python scripts/reproduce_results.py compare DATA      the shipped bundles, on the same cases
+    python scripts/reproduce_results.py compare DATA      the shipped bundles; add exams or slices for one kind
     python scripts/reproduce_results.py train DATA RUNS   the baselines and the ablation, one on each core
 
 DATA is as for reproduce_slices.py. `train` carries on after a stop.
@@ -112,11 +112,13 @@ def train(data: str, runs: str) -> None:
         record("trained", name, read_json(Path(runs, f"{name}.json")))
 
 
-def compare(data: str) -> None:
+def compare(data: str, *kinds: str) -> None:
     for title, names, folder, split in (
         ("exams compared", list(exams.RECIPES), "brats", EXAM_SPLIT),
         ("slices compared", list(slices.RECIPES), "figshare", SLICE_SPLIT),
     ):
+        if kinds and title.split()[0] not in kinds:
+            continue
         with tempfile.TemporaryDirectory() as scratch:
             result = brainbundles.compare(names, Path(data, folder), scratch, split_file=split)
         metric, best = result.metric, result.ranked[0]

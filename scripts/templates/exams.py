@@ -353,7 +353,7 @@ def metadata(recipe: Recipe) -> Config:
     return common.metadata(
         task=recipe.task,
         description="SAS-Net: whole tumour, tumour core and enhancing tumour from T1, T1c, T2 and FLAIR.",
-        data_source="BraTS 2018, 2019, 2021 and 2023 Africa",
+        data_source="BraTS 2018, 2019, 2021 and 2023 Africa, TCGA-LGG, and the Ljubljana multiple sclerosis scans",
         image=common.tensor_format("image", "magnitude", list(SEQUENCES), shape),
         pred=common.tensor_format("image", "segmentation", list(GLIOMA.region_names), shape),
     )

@@ -29,10 +29,19 @@ def cubes(*parts, regions=3):
 
 
 @pytest.mark.parametrize(
-    ("part", "ml"), [((9, 1, 1), 0.729), ((6, 1, 3), 0.216), ((6, 1, 1), 0), ((4, 1, 3), 0), ((9, 4, 1), 0)]
+    ("part", "ml"),
+    [
+        ((9, 2, 1), 0.729),
+        ((9, 1, 1), 0),
+        ((18, 1, 1), 5.832),
+        ((6, 1, 3), 0.216),
+        ((6, 1, 1), 0),
+        ((4, 1, 3), 0),
+        ((9, 4, 1), 0),
+    ],
 )
 def test_a_removed_part_that_may_be_a_lesion_asks_for_a_review(part, ml):
-    logits = cubes((15, 5, 3), part)
+    logits = cubes((19, 5, 3), part)
     labels = regions_to_labels(logits, GLIOMA)
     case = {"exam": Exam("p", Path("p")), "task": GLIOMA, "grid": Grid(labels.shape, np.eye(4)[[2, 1, 0, 3]])}
     case |= {"box": bounding_box(np.ones_like(labels)), "pred": torch.from_numpy(labels)[None], "logits": logits}
@@ -100,3 +109,9 @@ def test_careful_averages_mirror_images_and_both_bundles():
     torch.testing.assert_close(
         CarefulInferer(careful=True, partner="sasnet_2d", **settings)(x, network), expected, atol=1e-4, rtol=0
     )
+
+
+def test_an_empty_mask_is_only_as_sure_as_the_network():
+    sure, unsure = (cubes((15, logit, 1)) for logit in (-9, -0.5))
+    rows = [signs(np.zeros(each.shape[1:], np.uint8), each, GLIOMA, SEQUENCES, 0.001) for each in (sure, unsure)]
+    assert expected_dices(rows[0], PRIOR)[0] > 0.9 and expected_dices(rows[1], PRIOR)[0] < 0.05

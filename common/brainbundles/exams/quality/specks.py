@@ -13,8 +13,8 @@ from brainbundles.exams.grid import bounding_box
 from brainbundles.exams.task import BACKGROUND, Task
 
 NEIGHBOURS = np.ones((3, 3, 3))
-# A removed part may be a real lesion from this size, or from the second if that much of it lies in an inner region.
-SIZEABLE_ML, SIZEABLE_INNER_ML = 0.5, 0.1
+# A removed part may be a real lesion if it is large, if it is sizeable and likely, or if it has this much core.
+LARGE_ML, SIZEABLE_ML, LIKELY, INNER_ML = 5.0, 0.5, 0.8, 0.1
 
 
 class Cleaned(NamedTuple):
@@ -56,7 +56,8 @@ class SpeckFilter(NamedTuple):
             unsure |= not (largest.any() or kept.any())
             if parent is None:
                 inner_ml = np.bincount(numbers, part[inside] != task.own_labels[index]) * voxel_ml
-                if (doubtful := ~kept & ((sizes * voxel_ml >= SIZEABLE_ML) | (inner_ml >= SIZEABLE_INNER_ML))).any():
+                large_enough = sizes * voxel_ml >= np.where(confidence >= LIKELY, SIZEABLE_ML, LARGE_ML)
+                if (doubtful := ~kept & (large_enough | (inner_ml >= INNER_ML))).any():
                     dropped = np.zeros(labels.shape, bool) if dropped is None else dropped
                     dropped[box][inside] |= doubtful[numbers]
             outside = BACKGROUND if parent is None else task.own_labels[parent]

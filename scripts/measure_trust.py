@@ -97,7 +97,9 @@ def report(found: Sequence[Result]) -> str:
             )
             whole, mean = (estimate([pick(each.dices) for each in some], cases) for pick in (lambda d: d[0], fmean))
             has_parts = max(len(each.dices) for each in some) > 1
-            rows.append([title, names, f"{whole:.3f}", f"{mean:.3f}" if has_parts else "", _share(some)])
+            cells = [f"{whole:.3f}", f"{mean:.3f}" if has_parts else ""]
+            stated = (folder, subset) == ("brats", SEQUENCES)  # the card opens with these
+            rows.append([title, names, *(["above"] * 2 if stated else cells), _share(some)])
     tumours, healthy = ([each for each in found if (each.folder in TITLES) == wanted] for wanted in (True, False))
     alarms = sum(each.ok and each.ml > FALSE_ALARM_ML for each in healthy)
     checks = [

@@ -173,7 +173,7 @@ def test_sets_mix_from_folders_or_from_a_table(sets, tmp_path):
 def test_a_flair_with_a_binary_mask_needs_no_flags(sets):
     run = brainbundles.train("sasnet", sets[1], **SHORT)
     (row,) = brainbundles.predict(sets[0] / "p0", run.bundle)
-    assert row["status"] != "failed" and [name for name in row if name.endswith("_ml")] == ["wt_ml"]
+    assert row["status"] != "failed" and [name for name in row if name.endswith("_ml")] == ["wt_ml", "brain_ml"]
 
 
 def test_flags_state_a_task_that_keeps_the_skull(tmp_path):

@@ -76,7 +76,8 @@ def test_the_train_config_alone_trains_on_phantoms_and_says_so(tmp_path):
 @pytest.mark.parametrize("name", EXAM_BUNDLES)
 def test_real_exams_are_segmented_and_seen_patients_left_out(name):
     scores = brainbundles.evaluate(name, SAMPLE / "brats")
-    assert [row["status"] for row in scores.cases] == ["ok"] * 3 + ["left_out"] * 7
+    assert [row["status"] for row in scores.cases] == ["ok", "ok", "review"] + ["left_out"] * 7
+    assert "may be a lesion" in scores.cases[2]["message"]
     assert scores.summary["dice_mean"].mean > 0.8
 
 

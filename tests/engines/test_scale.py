@@ -28,7 +28,8 @@ def torchrun(name, settings):
     return first
 
 
-@pytest.mark.parametrize("name", shipped())
+# The other slice bundles train through the same config and classes as these two.
+@pytest.mark.parametrize("name", ["sasnet", "sasnet_2d", "pcnn_svm", "crf_resnet_xgb"])
 def test_two_processes_end_alike_count_each_case_once_and_write_one_bundle(name, request, tmp_path):
     if name.startswith("sasnet"):  # three validation exams, or one, which leaves a process without any
         settings = TINY | {

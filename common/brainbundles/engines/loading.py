@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol, cast
 
 from monai.data import Dataset
+from threadpoolctl import threadpool_limits
 
 from brainbundles.core.errors import BundleError, case_error, root_cause
 from brainbundles.core.threads import ahead
@@ -65,4 +66,5 @@ class CaseLoader[C: Case]:
         return len(self.dataset)
 
     def __iter__(self) -> Iterator[C]:
-        return ahead(self.dataset.__getitem__, range(len(self)), self.workers)
+        with threadpool_limits(1, user_api="blas"):  # its idle threads would spin on the network's cores
+            yield from ahead(self.dataset.__getitem__, range(len(self)), self.workers)

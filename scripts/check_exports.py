@@ -1,8 +1,8 @@
 """Measure how real protocols, scanners' files and BIDS datasets are read.
 
-    python scripts/check_exports.py protocols protocols.csv EXAMS... [--tags false]
-    python scripts/check_exports.py scanners REPOSITORY...
-    python scripts/check_exports.py bids BIDS_EXAMPLES
+    python -m scripts.check_exports protocols protocols.csv EXAMS... [--tags false]
+    python -m scripts.check_exports scanners REPOSITORY...
+    python -m scripts.check_exports bids BIDS_EXAMPLES
 
 `protocols.csv` has a row for each series, with its `study`, `description` and true `sequence`. Each study is written as
 DICOM with the voxels of one of the EXAMS. A REPOSITORY is a checkout of one of neurolabusc's dcm_qa sets, with its zips
@@ -14,7 +14,6 @@ from __future__ import annotations
 import itertools
 import logging
 import re
-import sys
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -23,7 +22,6 @@ from typing import Any
 import fire
 import nibabel as nib
 import numpy as np
-from fit_enhancement import coarser
 
 import brainbundles
 from brainbundles.core.tables import read_table
@@ -35,8 +33,7 @@ from brainbundles.exams.reading.schemes import task_scheme
 from brainbundles.exams.reading.source import Shelf
 from brainbundles.exams.reading.volumes import read_volume
 from brainbundles.exams.task import GLIOMA, SEQUENCES
-
-sys.path.append(str(Path(__file__).parents[1]))
+from scripts.reproduce.fit_enhancement import coarser
 from tests.dicom import read_back, save_series
 
 # In the order of acquisition. Other scans get no times, so that their names alone must keep them out.

@@ -1,6 +1,6 @@
 """Compare our scores with those of the BraTS 2023 challenge's scorer.
 
-    python scripts/check_scorer.py SCORER PYTHON [PREDICTED_MASK TRUE_MASK]...
+    python -m scripts.check_scorer SCORER PYTHON [PREDICTED_MASK TRUE_MASK]...
 
 SCORER is a clone of github.com/rachitsaluja/BraTS-2023-Metrics. PYTHON is an interpreter that can run it, with
 the versions in its requirements.txt, which need Python 3.10 or older.

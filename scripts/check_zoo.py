@@ -1,6 +1,6 @@
 """Pack every shipped bundle, and check its metadata against the model zoo's schema.
 
-    python scripts/check_zoo.py SCHEMA [--zoo ZOO]
+    python -m scripts.check_zoo SCHEMA [--zoo ZOO]
 
 SCHEMA is the file that the bundles' metadata names (see docs/sharing.md). With ZOO, a clone of Project-MONAI/model-zoo,
 the zoo's own verifier then runs on each bundle, in full.

@@ -1,4 +1,4 @@
-"""Compares predictions with those that scripts/record_outputs.py stored."""
+"""Compares predictions with those that scripts/reproduce/record_outputs.py stored."""
 
 import json
 

@@ -9,11 +9,11 @@ import pytest
 import torch
 from monai.bundle import ConfigParser, InferProperties, TrainProperties
 from monai.inferers import Inferer
-from record_outputs import EXAM, outputs, write_coarse
-from write_configs import write_configs
 
 import brainbundles
 from brainbundles.core.catalog import shipped
+from scripts.configs.write import write_configs
+from scripts.reproduce.record_outputs import EXAM, outputs, write_coarse
 from tests.recorded import SHIPPED, assert_as_recorded
 from tests.support import AXIS_ORDERS, ROOT, SAMPLE, dice, needs_sample, run, save, voxels
 

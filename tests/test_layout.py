@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from brainbundles.core.digests import PACKAGE, code_digest
+from tests.support import ROOT
 
 FEATURES = ("survival", "compare", "follow", "label", "sharing")
 LAYERS = [("core",), ("networks",), ("engines",), ("exams", "slices"), FEATURES, ("api",), ("cli",), ("__main__",)]
@@ -32,7 +33,7 @@ def test_imports_point_one_way():
 
 
 def test_no_folder_is_crowded():
-    folders = [path.parent for path in PACKAGE.rglob("__init__.py")]
+    folders = [path.parent for top in (PACKAGE, ROOT / "scripts") for path in top.rglob("__init__.py")]
     sizes = {each: sum(file.is_file() and file.name != "__init__.py" for file in each.iterdir()) for each in folders}
     assert {folder: size for folder, size in sizes.items() if size > 15} == {}
 

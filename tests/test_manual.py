@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from write_results import write_results
 
 from brainbundles.exams.phantoms import make_phantom, write_phantoms
 from brainbundles.slices.phantoms import write_slice_phantoms
+from scripts.reproduce.write_results import write_results
 from tests.dicom import save_study
 from tests.support import ON_LOOPBACK, ROOT, save_nnunet, small_phantoms
 

@@ -5,14 +5,14 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from record_outputs import outputs
 from skimage import data as photographs
-from templates.slice_recipes import RECIPES
 
 import brainbundles
 from brainbundles import BundleError
 from brainbundles.core.catalog import find_bundle
 from brainbundles.slices.phantoms import write_slice_phantoms
+from scripts.configs.slice_recipes import RECIPES
+from scripts.reproduce.record_outputs import outputs
 from tests.recorded import SHIPPED, assert_as_recorded
 from tests.support import (
     ROOT,

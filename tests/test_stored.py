@@ -8,11 +8,11 @@ from pydoc import locate
 
 import numpy as np
 import pytest
-from record_outputs import EXAM, outputs, summary, write_inputs
 from scipy import ndimage
 
 import brainbundles
 from brainbundles.core.renames import migrated
+from scripts.reproduce.record_outputs import EXAM, outputs, summary, write_inputs
 from tests.recorded import VERSION_1, assert_as_recorded
 from tests.support import ROOT, SAMPLE, run, save_exam, table
 

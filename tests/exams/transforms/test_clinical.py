@@ -5,7 +5,6 @@ import itertools
 import nibabel as nib
 import numpy as np
 import pytest
-from degrade import degrade
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -18,6 +17,7 @@ from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.task import SEQUENCES
 from brainbundles.exams.transforms.registration import GOOD_AGREEMENT, Scan, register
 from brainbundles.exams.transforms.sequence_check import CheckSequencesd
+from scripts.benchmarks.degrade import degrade
 from tests.browser import Page, needs_chromium
 from tests.support import SAMPLE, needs_sample, save, save_exam, voxels
 

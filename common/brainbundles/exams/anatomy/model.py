@@ -1,7 +1,7 @@
 """An average brain, held by a small network that takes a point and gives its depth and its lobe.
 
 Points are in millimetres to the right, front and top of that brain's centre. It is symmetric, so the network sees only
-the distance from the midline. `scripts/fit_lobes.py` teaches it from the SRI24 atlas.
+the distance from the midline. `scripts/reproduce/fit_lobes.py` teaches it from the SRI24 atlas.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ from scipy import ndimage
 from brainbundles.core.files import read_json
 from brainbundles.exams.reading.volumes import Volume
 
-# Written by scripts/fit_enhancement.py.
+# Written by scripts/reproduce/fit_enhancement.py.
 MODEL = Path(__file__).with_name("enhancement.json")
 SAMPLE_MM, DEPTH_MM = 2, 4
 # Shells below the surface, in millimetres. Under a scalp, the meninges and sinuses lie in the second.

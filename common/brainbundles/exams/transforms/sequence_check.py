@@ -24,7 +24,7 @@ from brainbundles.exams.transforms.checks.header import contradiction
 from brainbundles.exams.transforms.checks.shape import is_featureless, odd_size
 from brainbundles.exams.transforms.survey import SAMPLE_MM, every
 
-# Written by scripts/fit_sequence_check.py.
+# Written by scripts/reproduce/fit_sequence_check.py.
 MODEL = Path(__file__).with_name("sequence_check.json")
 QUANTILES = (0.002, 0.01, 0.05, 0.15, 0.85, 0.95, 0.99, 0.998)
 # In log odds: how much better another order of the scans must fit, and how badly one scan must fit its weighting.

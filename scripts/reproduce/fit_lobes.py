@@ -1,6 +1,6 @@
 """Teach the network in exams/anatomy the shape and the lobes of an average brain.
 
-    python scripts/fit_lobes.py ATLAS
+    python -m scripts.reproduce.fit_lobes ATLAS
 
 ATLAS holds SRI24's tissues.nii.gz and lpba40.nii.gz. It takes under a minute on one core.
 """

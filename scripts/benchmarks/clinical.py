@@ -1,6 +1,6 @@
 """Measure the steps from a scanner's export to a mask.
 
-    python scripts/benchmark_clinical.py DATA [times] [masks] [checks] [degraded] [--ants PYTHON] [--split test]
+    python -m scripts.benchmarks.clinical DATA [times] [masks] [checks] [degraded] [--ants PYTHON] [--split test]
 
 DATA holds brats and raw, each with a folder for the split, and a raw exam in clinical. Without a part's name, `times`
 and `masks` are measured. Run `times` on an idle machine. With PYTHON, an interpreter that has antspyx, it also times
@@ -20,11 +20,7 @@ from typing import Any
 
 import fire
 import numpy as np
-import stock_pipeline
 import torch
-from benchmark import measure, ours
-from degrade import degrade
-from fit_sequence_check import SWAPS
 from numpy.typing import NDArray
 from scipy import ndimage
 
@@ -37,6 +33,10 @@ from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.task import SEQUENCES
 from brainbundles.exams.transforms.checks.coverage import CheckCoveraged
 from brainbundles.exams.transforms.sequence_check import CheckSequencesd
+from scripts.benchmarks import stock_pipeline
+from scripts.benchmarks.degrade import degrade
+from scripts.benchmarks.exams import measure, ours
+from scripts.reproduce.fit_sequence_check import SWAPS
 
 CASES, EDGE_MM = 8, 5
 

@@ -1,9 +1,9 @@
 """Time every way in, on a small and a large input. Run it on an idle machine.
 
-    python scripts/benchmark_interfaces.py bundles EXAMS SLICES           each bundle, through each interface
-    python scripts/benchmark_interfaces.py commands EXAMS SLICES TABLE    the other commands
-    python scripts/benchmark_interfaces.py scale EXAMS                    ten times the cases
-    python scripts/benchmark_interfaces.py training EXAMS                 the memory of training on 1,251 exams
+    python -m scripts.benchmarks.interfaces bundles EXAMS SLICES           each bundle, through each interface
+    python -m scripts.benchmarks.interfaces commands EXAMS SLICES TABLE    the other commands
+    python -m scripts.benchmarks.interfaces scale EXAMS                    ten times the cases
+    python -m scripts.benchmarks.interfaces training EXAMS                 the memory of training on 1,251 exams
 
 EXAMS have masks and are unseen by the shipped weights. SLICES lie in class folders. TABLE is their survival table.
 """
@@ -22,12 +22,12 @@ from statistics import median
 from typing import Any
 
 import fire
-from timing import linked_exams, linked_slices, time_python
 
 import brainbundles
 from brainbundles.core.catalog import bundle_classes, shipped
 from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.slices.reading.layouts import find_slices
+from scripts.benchmarks.timing import linked_exams, linked_slices, time_python
 
 EXAMS, SLICES, REQUESTS = 8, 500, 6
 

@@ -1,9 +1,9 @@
 """Train the shipped weights for exams, and measure the figures in their model cards.
 
-    python scripts/reproduce_exams.py train DATA START RUNS   train both bundles; run it again to carry on after a stop
-    python scripts/reproduce_exams.py ship DATA RUNS BUNDLE   copy those weights into bundles/, and calibrate them
-    python scripts/reproduce_exams.py score DATA BUNDLE...    score the shipped weights, and rewrite the card's results
-    python scripts/reproduce_exams.py paper BRATS RUNS        train and score sasnet_2d on the paper's kind of split
+    python -m scripts.reproduce.exams train DATA START RUNS   train both bundles; run it again to carry on after a stop
+    python -m scripts.reproduce.exams ship DATA RUNS BUNDLE   copy those weights into bundles/, and calibrate them
+    python -m scripts.reproduce.exams score DATA BUNDLE...    score the shipped weights, and rewrite the card's results
+    python -m scripts.reproduce.exams paper BRATS RUNS        train and score sasnet_2d on the paper's kind of split
 
 DATA holds brats, flair, raw and notumour, as docs/exams-split.csv names them. START is the folder bundles of release
 0.1.0, whose weights were trained from scratch on the exams in docs/brats-split.csv. BRATS holds those.
@@ -17,12 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import fire
-import measure_trust
 import numpy as np
-import publishing
-from publishing import DOCS, publish, record
-from write_configs import BUNDLES
-from write_results import CLASSES, PAPER_DICE
 
 import brainbundles
 from brainbundles.core.catalog import CALIBRATION
@@ -37,6 +32,11 @@ from brainbundles.exams.reports.scores import Scores
 from brainbundles.exams.task import GLIOMA
 from brainbundles.exams.training.cache import known_regions
 from brainbundles.exams.training.datasets import labelled_exams
+from scripts.configs.write import BUNDLES
+from scripts.reproduce import publishing
+from scripts.reproduce import trust as measure_trust
+from scripts.reproduce.publishing import DOCS, publish, record
+from scripts.reproduce.write_results import CLASSES, PAPER_DICE
 
 REGIONS = GLIOMA.region_names
 SPLIT = DOCS / "brats-split.csv"

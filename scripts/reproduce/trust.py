@@ -1,6 +1,6 @@
 """Measure a bundle's Dice by set and by subset of sequences, and how well its status and expected Dice foretell it.
 
-    python scripts/measure_trust.py DATA [--bundle sasnet] [--split test]
+    python -m scripts.reproduce.trust DATA [--bundle sasnet] [--split test]
 
 DATA holds brats, raw and notumour. The last has no test split, so its validation exams are always taken.
 """
@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import fire
 import numpy as np
 from scipy.stats import spearmanr
-from write_results import table
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.intervals import estimate
@@ -26,6 +25,7 @@ from brainbundles.engines.pipeline import Pipeline
 from brainbundles.exams.quality.fitting import GOOD, POOR
 from brainbundles.exams.task import GLIOMA, SEQUENCES, sequence_title
 from brainbundles.exams.training.datasets import labelled_exams
+from scripts.reproduce.write_results import table
 
 SUBSETS = {
     "brats": [SEQUENCES, ("t1c", "flair"), ("t1", "t2", "flair"), ("flair",), ("t2",), ("t1c",)],

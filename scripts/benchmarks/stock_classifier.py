@@ -1,6 +1,6 @@
 """The speed baseline for slices: MONAI's ResNet-18 at 224x224 in float32, from MONAI's own parts.
 
-    python scripts/stock_classifier.py FOLDER OUTPUT_DIR
+    python scripts/benchmarks/stock_classifier.py FOLDER OUTPUT_DIR
 
 The weights are untrained, since they do not affect the time.
 """

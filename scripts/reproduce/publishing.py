@@ -6,11 +6,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from write_configs import BUNDLES, RESULTS, write_configs
-from write_results import write_results
-
 from brainbundles.core.catalog import WEIGHTS, find_bundle
 from brainbundles.core.files import read_json, write_json
+from scripts.configs.write import BUNDLES, RESULTS, write_configs
+from scripts.reproduce.write_results import write_results
 
 DOCS = BUNDLES.parent / "docs"
 

@@ -1,6 +1,6 @@
 """Time `brainbundles predict` beside the stock pipeline, files in to files out, each in new processes.
 
-    python scripts/benchmark.py EXAMS [--cases 16] [--stock_cases 4] [--repeats 3] [--dice]
+    python -m scripts.benchmarks.exams EXAMS [--cases 16] [--stock_cases 4] [--repeats 3] [--dice]
 
 Run it on an idle machine, on NIfTI exams with all four sequences. `--dice` also scores the fast path and plain
 float32 on the exams, which then need masks. `--brief` times the default alone.
@@ -18,7 +18,6 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 import fire
-from timing import linked_exams, time_python
 
 import brainbundles
 from brainbundles.core.catalog import WEIGHTS, find_bundle
@@ -26,6 +25,7 @@ from brainbundles.core.files import write_json
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.task import SEQUENCES
+from scripts.benchmarks.timing import linked_exams, time_python
 
 # Keeps oneDNN, in PyTorch and in OpenVINO, and PyTorch's own kernels to the instructions of a CPU without AVX-512.
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from brainbundles.slices.classes import ANY_TUMOUR, HEALTHY, TUMOURS
-from templates.common import PAPER_TRAINING, Config, compose, ours, refs
+from scripts.configs.common import PAPER_TRAINING, Config, compose, ours, refs
 
 GLCM = ["energy", "entropy", "homogeneity", "autocorrelation", "dissimilarity", "cluster shade", "cluster prominence"]
 

@@ -1,6 +1,6 @@
 """Record what bundles predict, for the tests to compare later releases with.
 
-    python scripts/record_outputs.py FILE [BUNDLE...]
+    python -m scripts.reproduce.record_outputs FILE [BUNDLE...]
 
 A bundle is a shipped name or a folder, and its entry in FILE is replaced. Record a bundle in tests/stored/shipped.json
 again only when it is meant to change. The real scans come from ../shared/data/sample.
@@ -23,7 +23,7 @@ import brainbundles
 from brainbundles.exams.phantoms import write_phantoms
 from brainbundles.slices.phantoms import write_slice_phantoms
 
-SAMPLE = Path(__file__).resolve().parents[2] / "shared" / "data" / "sample"
+SAMPLE = Path(__file__).resolve().parents[3] / "shared" / "data" / "sample"
 EXAM = SAMPLE / "brats" / "val" / "Brats18_CBICA_APZ_1"
 # The same on every processor, to within rounding.
 EXACT = {"precision": "float32"}

@@ -1,9 +1,9 @@
 """Measure what docs/results.md shows beyond the model cards.
 
-    python scripts/reproduce_results.py compare DATA      the shipped bundles; add exams or slices for one kind
-    python scripts/reproduce_results.py train DATA RUNS   the baselines and the ablation, one on each core
+    python -m scripts.reproduce.baselines compare DATA      the shipped bundles; add exams or slices for one kind
+    python -m scripts.reproduce.baselines train DATA RUNS   the baselines and the ablation, one on each core
 
-DATA is as for reproduce_slices.py. `train` carries on after a stop.
+DATA is as for slices.py. `train` carries on after a stop.
 """
 
 from __future__ import annotations
@@ -17,17 +17,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import fire
-from publishing import record
-from reproduce_exams import SPLIT as EXAM_SPLIT
-from reproduce_slices import SPLIT as SLICE_SPLIT
-from templates import exams, slices
-from write_results import table
 
 import brainbundles
 from brainbundles.compare.comparison import TITLES
 from brainbundles.core.files import read_json, write_json
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.engines.runs import train_or_resume
+from scripts.configs import exams, slices
+from scripts.reproduce.exams import SPLIT as EXAM_SPLIT
+from scripts.reproduce.publishing import record
+from scripts.reproduce.slices import SPLIT as SLICE_SPLIT
+from scripts.reproduce.write_results import table
 
 SCORES = ("accuracy", "f1_macro", "dice_mean", "dice_wt", "dice_tc", "dice_et")
 # The networks of one table get the same steps, batches, augmentation and optimiser.
@@ -102,7 +102,7 @@ def one(data: str, runs: str, name: str) -> None:
 
 def train(data: str, runs: str) -> None:
     def start(name: str) -> None:
-        command = [sys.executable, __file__, "one", data, runs, name]
+        command = [sys.executable, "-m", "scripts.reproduce.baselines", "one", data, runs, name]
         if not Path(runs, f"{name}.json").exists():
             subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
 

@@ -1,6 +1,6 @@
 """The speed baseline: the inference steps of MONAI's `brats_mri_segmentation` bundle, from MONAI's own parts.
 
-    python scripts/stock_pipeline.py EXAMS_JSON OUTPUT_DIR
+    python scripts/benchmarks/stock_pipeline.py EXAMS_JSON OUTPUT_DIR
 
 EXAMS_JSON lists each exam's four files. The weights are untrained, since they do not affect the time. The masks are
 therefore kept empty, which is the quickest kind to write.

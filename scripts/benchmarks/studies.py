@@ -1,6 +1,7 @@
 """Check lesions' locations, `measure` and `follow` on real scans, and time the tables and pages.
 
-    python scripts/measure_studies.py DATA [--split test] [--only atlas,sides,same,moved,visits,time] [--output_dir OUT]
+    python -m scripts.benchmarks.studies DATA [--split test] [--only atlas,sides,same,moved,visits,time]
+        [--output_dir OUT]
 
 DATA holds brats, atlas and notumour. The pages stay in OUT, to be looked at.
 """
@@ -18,7 +19,6 @@ from typing import Any
 import fire
 import nibabel as nib
 import numpy as np
-from fit_lobes import read_atlas
 from nibabel.affines import apply_affine, from_matvec
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -42,6 +42,7 @@ from brainbundles.exams.resampling import coarsened, resample
 from brainbundles.exams.transforms.crop import CropBraind
 from brainbundles.exams.transforms.load import LoadExamd
 from brainbundles.exams.transforms.prepare import NormalizeExamd
+from scripts.reproduce.fit_lobes import read_atlas
 
 BALL_MM, THICK_MM = 5, 3
 

@@ -7,11 +7,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from templates import exams, slices
-from write_configs import BUNDLES, RESULTS
-
 from brainbundles.core.files import read_json
 from brainbundles.exams.task import GLIOMA
+from scripts.configs import exams, slices
+from scripts.configs.write import BUNDLES, RESULTS
 
 ROOT = BUNDLES.parent
 CLASSES = ("background", *(label.name for label in GLIOMA.labels))

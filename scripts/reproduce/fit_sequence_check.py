@@ -1,6 +1,6 @@
 """Fit the logistic regression that tells the four sequences apart, and say how it does on held-out patients.
 
-    python scripts/fit_sequence_check.py DATA
+    python -m scripts.reproduce.fit_sequence_check DATA
 
 It learns from the train and val folders of brats, flair, raw and notumour, as they are and in 6 mm slices, and from
 phantoms.

@@ -1,8 +1,8 @@
 """Train the shipped weights for slices, and measure the figures in their model cards.
 
-    python scripts/reproduce_slices.py train DATA RUNS BUNDLE...   train; run it again to carry on after a stop
-    python scripts/reproduce_slices.py ship RUNS BUNDLE...         copy those weights into bundles/
-    python scripts/reproduce_slices.py score DATA RUNS BUNDLE...   score the shipped weights, and rewrite the results
+    python -m scripts.reproduce.slices train DATA RUNS BUNDLE...   train; run it again to carry on after a stop
+    python -m scripts.reproduce.slices ship RUNS BUNDLE...         copy those weights into bundles/
+    python -m scripts.reproduce.slices score DATA RUNS BUNDLE...   score the shipped weights, and rewrite the results
 
 DATA holds the folders kaggle, sartaj, br35h and figshare, as docs/slices-split.csv names them, and brats, with the
 exams that docs/brats-split.csv names. `score` also trains a second model in RUNS, on the paper's kind of split.
@@ -16,10 +16,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import fire
-from cut_slices import cut_slices
-from publishing import DOCS, publish, ship
-from reproduce_exams import SPLIT as EXAM_SPLIT
-from templates.slice_recipes import RECIPES
 
 import brainbundles
 from brainbundles.core.progress import progress_bar
@@ -30,6 +26,10 @@ from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.slices.classes import ANY_TUMOUR, HEALTHY
 from brainbundles.slices.reading.layouts import find_slices, with_split_file
 from brainbundles.slices.reports.scores import TITLES, ClassScores
+from scripts.configs.slice_recipes import RECIPES
+from scripts.reproduce.cut_slices import cut_slices
+from scripts.reproduce.exams import SPLIT as EXAM_SPLIT
+from scripts.reproduce.publishing import DOCS, publish, ship
 
 SPLIT = DOCS / "slices-split.csv"
 SETS = {"Kaggle": "kaggle", "Figshare": "figshare", "SARTAJ": "sartaj", "Br35H": "br35h"}

@@ -7,12 +7,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from templates import exams, slices
-from templates.common import LOGGING
-
 from brainbundles.core.files import read_json, write_json
+from scripts.configs import exams, slices
+from scripts.configs.common import LOGGING
 
-BUNDLES = Path(__file__).resolve().parents[1] / "bundles"
+BUNDLES = Path(__file__).resolve().parents[2] / "bundles"
 RESULTS = BUNDLES.with_name("docs") / "results.json"
 
 

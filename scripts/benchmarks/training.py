@@ -1,6 +1,6 @@
 """Count training samples per second, beside a stock MONAI workflow with the same network, patches and augmentations.
 
-    python scripts/benchmark_training.py EXAMS [--bundles A,B] [--seconds 15] [--repeats 3] [--workers N ...]
+    python -m scripts.benchmarks.training EXAMS [--bundles A,B] [--seconds 15] [--repeats 3] [--workers N ...]
 
 The stock workflow is MONAI's `DataLoader` and `SupervisedTrainer` with `amp` and Adam, as in its own BraTS bundle.
 Other flags override ids of train.json on both sides.
@@ -80,7 +80,9 @@ def main(
         def turn(side: str, bundle: str) -> float:
             own = {name: value for name, value in settings.items() if side == "ours" or name != "augment_on_device"}
             task = json.dumps([side, bundle, seconds, {"dataset_dir": exams, "cache_dir": cache} | own])
-            output = subprocess.check_output([sys.executable, __file__, "--child", task], text=True)
+            output = subprocess.check_output(
+                [sys.executable, "-m", "scripts.benchmarks.training", "--child", task], text=True
+            )
             return float(output.splitlines()[-1])
 
         for bundle in [bundles] if isinstance(bundles, str) else bundles:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from brainbundles.exams.task import GLIOMA, SEQUENCES
-from templates import common
-from templates.common import SPLITTING, Config, compose, ours, refs
+from scripts.configs import common
+from scripts.configs.common import SPLITTING, Config, compose, ours, refs
 
 CHANNELS = {"in_channels": "$len(@task#sequences)", "out_channels": "$len(@task#regions)"}
 

@@ -1,6 +1,6 @@
 """Print the seconds that ANTs takes to read scans and register them rigidly to the first. It needs only antspyx.
 
-python scripts/ants_rigid.py FIXED MOVING...
+python scripts/benchmarks/ants_rigid.py FIXED MOVING...
 """
 
 import sys

@@ -1,8 +1,8 @@
 """Time the slice commands, files in to files out, each in a new process. Run it on an idle machine.
 
-python scripts/benchmark_slices.py predict SLICES [--count 1000] [--repeats 3]   beside a stock ResNet-18
-python scripts/benchmark_slices.py audit SLICES [--times 10]                     as it is, and enlarged
-python scripts/benchmark_slices.py gabor                                         beside a filter call per angle
+python -m scripts.benchmarks.slices predict SLICES [--count 1000] [--repeats 3]   beside a stock ResNet-18
+python -m scripts.benchmarks.slices audit SLICES [--times 10]                     as it is, and enlarged
+python -m scripts.benchmarks.slices gabor                                         beside a filter call per angle
 """
 
 from __future__ import annotations
@@ -16,14 +16,14 @@ from statistics import median
 import cv2
 import fire
 import numpy as np
-from templates.slice_recipes import RECIPES
-from timing import linked_slices, time_python
 
 from brainbundles.core.threads import on_all_cores
 from brainbundles.slices.phantoms import make_slice
 from brainbundles.slices.reading.framing import eight_bit
 from brainbundles.slices.reading.layouts import find_slices
 from brainbundles.slices.transforms.texture import GaborMaxd
+from scripts.benchmarks.timing import linked_slices, time_python
+from scripts.configs.slice_recipes import RECIPES
 
 
 def predict(slices: str, count: int = 1000, repeats: int = 3) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from templates import common
-from templates.common import SPLITTING, Config, compose, ours, refs
-from templates.slice_recipes import RECIPES, Recipe, framing
+from scripts.configs import common
+from scripts.configs.common import SPLITTING, Config, compose, ours, refs
+from scripts.configs.slice_recipes import RECIPES, Recipe, framing
 
 __all__ = ["RECIPES", "configs"]
 

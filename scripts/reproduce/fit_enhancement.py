@@ -1,6 +1,6 @@
 """Fit the regression that tells a T1c from a T1 before any registration, and say how it does on held-out patients.
 
-    python scripts/fit_enhancement.py DATA
+    python -m scripts.reproduce.fit_enhancement DATA
 
 It learns from the train and val folders of DATA/brats, DATA/raw and DATA/notumour, and from phantoms. Each scan is also
 seen in thick slices of each plane and in coarse voxels, under a coil's uneven gain.

@@ -1,0 +1,1 @@
+"""Measures time and memory, beside the stock pipelines."""

@@ -1,0 +1,1 @@
+"""The templates from which `write` makes each bundle's configs."""

@@ -1,0 +1,1 @@
+"""Makes the shipped weights and the published figures again."""

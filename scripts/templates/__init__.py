@@ -1,1 +1,0 @@
-"""What `write_configs.py` makes each bundle's configs from."""

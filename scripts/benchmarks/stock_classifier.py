@@ -20,13 +20,14 @@ from monai.transforms import Compose, LoadImage, Resize, ScaleIntensity
 def main(folder: Path, output_dir: str) -> None:
     # Without the stride, MONAI's default stem would make it four times the work of the usual ResNet-18.
     network = resnet18(spatial_dims=2, n_input_channels=3, num_classes=4, conv1_t_stride=2).eval()
+    network.to(device := "cuda" if torch.cuda.is_available() else "cpu")
     load = LoadImage(reader="PILReader", converter=lambda image: image.convert("RGB"), ensure_channel_first=True)
     dataset = Dataset(sorted(map(str, folder.iterdir())), Compose([load, Resize((224, 224)), ScaleIntensity()]))
     saver = CSVSaver(output_dir)
     for batch in DataLoader(
         dataset, batch_size=32, collate_fn=lambda items: torch.stack([each.as_tensor() for each in items])
     ):
-        saver.save_batch(network(batch).softmax(1))
+        saver.save_batch(network(batch.to(device)).softmax(1))
     saver.finalize()
 
 

@@ -22,12 +22,14 @@ from monai.transforms import Compose, LoadImage, NormalizeIntensity, SaveImage
 def main(exams: list[list[str]], output_dir: str) -> None:
     network = SegResNet(blocks_down=(1, 2, 2, 4), blocks_up=(1, 1, 1), init_filters=16, in_channels=4, out_channels=3)
     network.eval().get_parameter("conv_final.2.conv.bias").fill_(-100)
+    network.to(device := "cuda" if torch.cuda.is_available() else "cpu")
     prepare = Compose([LoadImage(), NormalizeIntensity(nonzero=True, channel_wise=True)], map_items=False)
     inferer = SlidingWindowInferer(roi_size=(240, 240, 160), overlap=0.5)
     save = SaveImage(output_dir, output_dtype="uint8", print_log=False)
     for files in exams:
         image = prepare(files)
-        core, whole, enhancing = torch.as_tensor(inferer(image[None], network))[0].sigmoid() > 0.5
+        with torch.autocast(device, enabled=device == "cuda"):  # the bundle's `amp`
+            core, whole, enhancing = torch.as_tensor(inferer(image[None].to(device), network))[0].sigmoid() > 0.5
         save(torch.where(enhancing, 4, torch.where(core, 1, torch.where(whole, 2, 0)))[None], image.meta)
 
 

@@ -3,8 +3,6 @@
 import csv
 import itertools
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import cv2
@@ -19,6 +17,7 @@ from scipy.io import savemat
 from torch import nn
 
 from brainbundles.exams.phantoms import make_phantom
+from tests.forking import run as run
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLE = ROOT.parent / "shared" / "data" / "sample"
@@ -157,10 +156,6 @@ def weights(run_folder):
 def table(path):
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
-
-
-def run(*words, module="brainbundles", **options):
-    return subprocess.run([sys.executable, "-m", module, *map(str, words)], capture_output=True, text=True, **options)
 
 
 def with_random_norms(network):

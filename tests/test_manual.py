@@ -13,7 +13,7 @@ from brainbundles.exams.phantoms import make_phantom, write_phantoms
 from brainbundles.slices.phantoms import write_slice_phantoms
 from scripts.reproduce.write_results import write_results
 from tests.dicom import save_study
-from tests.support import ON_LOOPBACK, ROOT, save_nnunet, small_phantoms
+from tests.support import ON_LOOPBACK, ROOT, run, save_nnunet, small_phantoms
 
 PAGES = [
     "README.md",
@@ -47,8 +47,26 @@ def shortened(command):
     )
 
 
+def in_a_shell(command):
+    return subprocess.run(command, shell=True, capture_output=True, text=True)
+
+
+def forked(command):
+    """Spare a plain call of Python the imports. The shell still says what its words are."""
+    if re.search("[|&;<>]", command):
+        return in_a_shell(command)
+    match in_a_shell(f"printf '%s\\0' {command}").stdout.split("\0")[:-1]:
+        case ["brainbundles", *words]:
+            return run(*words)
+        case ["python", "-m", module, *words]:
+            return run(*words, module=module)
+        case ["torchrun", *words]:
+            return run(*words, module="torch.distributed.run")
+    return in_a_shell(command)
+
+
 @pytest.mark.parametrize("page", PAGES)
-def test_its_commands_work(page, tmp_path):
+def test_its_commands_work(page, tmp_path, monkeypatch):
     for seed, name in enumerate(("EXAMS", "OTHER_EXAMS", "NEW_EXAMS")):
         write_phantoms(tmp_path / name, 1 if seed else 3, spacing=4, seed=10 * seed)
     write_slice_phantoms(tmp_path / "SLICES", 4)
@@ -59,18 +77,16 @@ def test_its_commands_work(page, tmp_path):
     for session in (1, 2):
         shutil.copytree(tmp_path / "EXAMS/phantom_000", tmp_path / f"VISITS/sub-01/ses-{session}")
     (tmp_path / "bundles").symlink_to(ROOT / "bundles")
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     assert commands(page)
     for command in map(shortened, commands(page)):
         if command.startswith("brainbundles label"):
-            with subprocess.Popen(
-                [*command.split(), "--port", "0"], env=environment, stderr=subprocess.PIPE, text=True
-            ) as server:
+            with subprocess.Popen([*command.split(), "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
                 announced = next((line for line in server.stderr if "Serving" in line), "")
                 server.terminate()
             assert "Serving 3 exams" in announced
         else:
-            result = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True)
+            result = in_a_shell(command) if page == "README.md" else forked(command)
             assert result.returncode == 0, f"{command}\n{result.stderr}"
 
 

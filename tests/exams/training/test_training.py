@@ -1,11 +1,6 @@
 import hashlib
 import json
-import os
 import shutil
-import signal
-import subprocess
-import sys
-import time
 
 import numpy as np
 import pytest
@@ -17,6 +12,7 @@ from brainbundles import BundleError
 from brainbundles.core.catalog import find_bundle
 from brainbundles.engines.training.muon import Muon, orthogonalise
 from brainbundles.exams.training.loss import DiceBCELoss
+from tests.forking import started
 from tests.support import ROOT, TINY, flags, run, save, table, voxels, weights
 
 SHORT = TINY | {"patch_size": [16, 16, 16], "epochs": 1, "steps_per_epoch": 2, "test_fraction": 0}
@@ -106,12 +102,10 @@ def test_a_killed_run_resumes_to_the_same_weights(phantoms, tmp_path, network):
         *flags(SHORT | network | {"epochs": 5, "steps_per_epoch": 15}),
     ]
     assert run(*words, "--output_dir", "whole").returncode == 0
-    command = [sys.executable, "-m", "brainbundles", *map(str, words), "--output_dir", "killed"]
-    with subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL) as process:
+    with started(*words, "--output_dir", "killed") as process:
         while not (tmp_path / "killed/checkpoint.pt").exists():
-            assert process.poll() is None
-            time.sleep(0.01)
-        os.killpg(process.pid, signal.SIGKILL)
+            assert process.wait(0.01) is None
+        process.kill()
     assert torch.load(tmp_path / "killed/checkpoint.pt")["trainer"]["epoch"] < 5
     with pytest.raises(BundleError, match="this run has epochs = 5"):
         brainbundles.train("sasnet", resume="killed", epochs=6)

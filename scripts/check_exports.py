@@ -17,7 +17,6 @@ import re
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Any
 
 import fire
 import nibabel as nib
@@ -54,7 +53,7 @@ class Scanner:
     def __init__(self, exam: Exam) -> None:
         self.volumes = {name: coarser(read_volume(exam.path(name)), (1, 2, 2)) for name in exam.images}
 
-    def write(self, folder: Path, description: str, sequence: str, **tags: Any) -> None:
+    def write(self, folder: Path, description: str, sequence: str, **tags: object) -> None:
         axis = 2 if "sag" in description.lower() else 1 if "cor" in description.lower() else 0
         spacing = [2.0, 2.0, 2.0]
         spacing[axis] = 2 if THIN.search(description) else 5

@@ -16,12 +16,12 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 import brainbundles
+from brainbundles.core.types import Document
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.reading.volumes import write_volume
 
@@ -38,7 +38,7 @@ RANDOM_PAIRS = 30
 TOLERANCE = 1e-4
 
 
-def challenge_scores(scorer: str, python: str, predicted: str, truth: str) -> list[dict[str, Any]]:
+def challenge_scores(scorer: str, python: str, predicted: str, truth: str) -> list[Document]:
     call = "import metrics, sys; table = metrics.get_LesionWiseResults(*sys.argv[1:], 'BraTS-GLI')"
     call += "; print(table.to_json(orient='records'))"
     command = [os.path.abspath(python), "-W", "ignore", "-c", call, os.path.abspath(predicted), os.path.abspath(truth)]

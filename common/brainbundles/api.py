@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from brainbundles.core.catalog import bundle_classes, find_bundle
 from brainbundles.core.errors import BundleError, unknown
@@ -14,7 +14,8 @@ from brainbundles.core.inputs.tree import existing
 from brainbundles.core.outputs import ledger
 from brainbundles.core.outputs.results_folder import read_record
 from brainbundles.core.progress import show_messages
-from brainbundles.core.settings import checked_value
+from brainbundles.core.settings import checked_number
+from brainbundles.core.types import Overrides, Row
 from brainbundles.engines import host
 from brainbundles.engines.runs import PathLike, output_folder
 from brainbundles.engines.workflows import run_workflow
@@ -34,8 +35,8 @@ SERVER_SETTINGS = ("device", "precision", "runtime", *SEQUENCES)
 
 
 def predict(
-    input: PathLike, bundle: PathLike = "sasnet", output_dir: PathLike | None = None, **overrides: Any
-) -> list[dict[str, Any]]:
+    input: PathLike, bundle: PathLike = "sasnet", output_dir: PathLike | None = None, **overrides: object
+) -> list[Row]:
     """Run a bundle on the cases in `input`, and return the rows of `predictions.csv`, failed ones included."""
     with run_workflow(
         bundle, ["inference.json"], overrides | {"dataset_dir": input, "output_dir": output_dir}
@@ -61,7 +62,7 @@ def compare(
     dataset_dir: PathLike,
     output_dir: PathLike | None = None,
     folds: int | None = None,
-    **overrides: Any,
+    **overrides: object,
 ) -> Comparison:
     """Score bundles on the cases that none has seen, or with `folds` retrain them over the same folds.
 
@@ -70,7 +71,7 @@ def compare(
     from brainbundles.compare import contest
 
     show_messages()
-    if folds is not None and checked_value("folds", folds, 5) < 2:
+    if folds is not None and checked_number("folds", folds, 5) < 2:
         raise BundleError("--folds must be 2 or more.")
     return contest.compare(bundles, existing(dataset_dir), output_folder(output_dir, "compare"), folds, overrides)
 
@@ -89,7 +90,7 @@ def label(
     *,
     port: int = 8000,
     view: str | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> None:
     """Serve `studies` to 3D Slicer through MONAI Label, until interrupted."""
     root, folder = existing(studies), find_bundle(bundle)
@@ -107,7 +108,7 @@ def label(
     show_messages()
     serve(
         root,
-        checked_value("port", port, 0),
+        checked_number("port", port, 0),
         bundle=folder,
         output_dir=saved,
         view=view,
@@ -133,10 +134,10 @@ def score(
     return score_masks(Path(predicted).expanduser(), Path(truth).expanduser(), folder, predicted_scheme, label_scheme)
 
 
-def _scan_choices(settings: dict[str, Any]) -> dict[str, Any]:
+def _scan_choices(settings: Overrides) -> Overrides:
     for name in settings.keys() - set(known := (*SEQUENCES, "choices_file")):
         raise unknown("setting", name, known)
-    return settings | ({"choices_file": existing(table)} if (table := settings.get("choices_file")) else {})
+    return {**settings, "choices_file": existing(str(table))} if (table := settings.get("choices_file")) else settings
 
 
 @host.unchanged()
@@ -146,8 +147,8 @@ def measure(
     *,
     masks: PathLike | None = None,
     label_scheme: str | None = None,
-    **choices: Any,
-) -> list[dict[str, Any]]:
+    **choices: object,
+) -> list[Row]:
     """Write `predict`'s tables and pages for existing masks, and return the rows of `predictions.csv`.
 
     The masks lie beside the exams, or in `masks`. `choices` name scans, as for `predict`.
@@ -168,7 +169,7 @@ def follow(
     bundle: PathLike = "sasnet",
     visits: PathLike | None = None,
     label_scheme: str | None = None,
-    **overrides: Any,
+    **overrides: object,
 ) -> Following:
     """Compare each patient's visits, by the masks in `masks` or else by those that `bundle` predicts."""
     from brainbundles.follow.following import follow_patients
@@ -201,7 +202,7 @@ def audit(
 
     show_messages()
     draw = {"val_fraction": val_fraction, "test_fraction": test_fraction, "seed": seed}
-    draw = {name: checked_value(name, value, 0 if name == "seed" else 0.0) for name, value in draw.items()}
+    draw = {name: checked_number(name, value, 0 if name == "seed" else 0.0) for name, value in draw.items()}
     folder = output_folder(output_dir, "audit")
     given, known = (None if path is None else existing(path) for path in (split_file, reference))
     return audit_slices(existing(dataset_dir), folder, given, known, **draw)
@@ -222,16 +223,16 @@ def survival(
     from brainbundles.survival.report import MODEL, model_survival
 
     show_messages()
-    if checked_value("folds", folds, 5) < 2:
+    if checked_number("folds", folds, 5) < 2:
         raise BundleError("--folds must be 2 or more.")
     folder = output_folder(output_dir, "survival")
     stored = None if model is None else existing(model)
     stored = stored / MODEL if stored and stored.is_dir() else stored
     paths = existing(masks), existing(table), folder, stored
-    return model_survival(*paths, label_scheme, folds, checked_value("seed", seed, 0))
+    return model_survival(*paths, label_scheme, folds, checked_number("seed", seed, 0))
 
 
-def demo(output_dir: PathLike = "runs/demo", bundle: PathLike = "sasnet") -> tuple[dict[str, Any], Scores]:
+def demo(output_dir: PathLike = "runs/demo", bundle: PathLike = "sasnet") -> tuple[Row, Scores]:
     """Make a phantom in `output_dir`, segment it, and return its row and its scores."""
     from brainbundles.exams.phantoms import write_phantoms
 
@@ -244,4 +245,4 @@ def demo(output_dir: PathLike = "runs/demo", bundle: PathLike = "sasnet") -> tup
     (row,) = predict(exam, bundle, folder)
     if not row["report"]:
         raise BundleError(row["message"])
-    return row, score(folder / row["mask"], exam)
+    return row, score(folder / str(row["mask"]), exam)

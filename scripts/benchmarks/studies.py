@@ -130,7 +130,7 @@ def moved(data: Path, split: Path, out: Path) -> None:
     changes = brainbundles.follow(out / "moved", out / "followed").changes
     print(f"Moved, with another gain and in {THICK_MM} mm slices: {dict(Counter(row['response'] for row in changes))}")
     for region in ("wt", "tc", "et"):
-        errors = np.abs([row[f"{region}_change_percent"] or 0 for row in changes])
+        errors = np.abs([number(row[f"{region}_change_percent"] or 0) for row in changes])
         spread = f"median {np.median(errors):.1f}%, at most {errors.max():.1f}%"
         print(f"{region}: {(errors <= 10).sum()} of {len(errors)} within 10%, {spread}")
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from brainbundles.core.catalog import VERSION
-
-Config = dict[str, Any]
+from brainbundles.core.types import Config
 
 CHANGES = {"0.2.0": "runs on Python 3.14 and PyTorch 2.15", "0.1.0": "first release"}
 LOGGING = """[loggers]
@@ -32,7 +31,7 @@ format=%(message)s
 """
 
 
-def ours(path: str, **arguments: Any) -> Config:
+def ours(path: str, **arguments: object) -> Config:
     return {"_target_": f"brainbundles.{path}", **arguments}
 
 
@@ -103,7 +102,7 @@ def start(name: str, runtime: str) -> Config:
     }
 
 
-def prediction(evaluator: str, report: str, **report_arguments: Any) -> Config:
+def prediction(evaluator: str, report: str, **report_arguments: object) -> Config:
     """The ids that run a `network` over a `dataloader`."""
     return {
         "report": ours(
@@ -151,7 +150,7 @@ def training_steps(log: str, trainer: str, *settings: str) -> Config:
     }
 
 
-def tensor_format(kind: str, form: str, channels: list[str], shape: list[Any]) -> Config:
+def tensor_format(kind: str, form: str, channels: list[str], shape: Sequence[int | str]) -> Config:
     return {
         "type": kind,
         "format": form,

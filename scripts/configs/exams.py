@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from brainbundles.exams.task import GLIOMA, SEQUENCES
 from scripts.configs import common
@@ -111,7 +110,7 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
     }
 
 
-def prediction(recipe: Recipe, report: str, restore: Config, **report_arguments: Any) -> Config:
+def prediction(recipe: Recipe, report: str, restore: Config, **report_arguments: object) -> Config:
     """The ids that inference and evaluation share, given their `dataset`."""
     return {
         "network": ours(

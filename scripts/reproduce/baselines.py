@@ -14,13 +14,14 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import fire
 
 import brainbundles
 from brainbundles.compare.comparison import TITLES
 from brainbundles.core.files import read_json, write_json
+from brainbundles.core.types import Config
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.engines.runs import train_or_resume
 from scripts.configs import exams, slices
@@ -34,8 +35,8 @@ SCORES = ("accuracy", "f1_macro", "dice_mean", "dice_wt", "dice_tc", "dice_et")
 _ADAMW = {"_target_": "torch.optim.AdamW", "params": "$@network.parameters()", "lr": "@learning_rate", "fused": True}
 _SLICES = {"epochs": 1, "size": 80, "mirror": False, "locate": False}
 # The shipped limit suits a well-trained SAS-Net. On the validation split, these networks all do better without it.
-_KEEP_DOUBTFUL: dict[str, Any] = {"postprocessing#transforms#1#min_confidence": 0.0}
-BUDGETS: dict[str, dict[str, Any]] = {
+_KEEP_DOUBTFUL: Config = {"postprocessing#transforms#1#min_confidence": 0.0}
+BUDGETS: dict[str, Config] = {
     "exam baselines": {
         "epochs": 1,
         "steps_per_epoch": 600,
@@ -63,7 +64,7 @@ class Run(NamedTuple):
     section: str
     title: str
     bundle: str
-    settings: dict[str, Any]
+    settings: Config
 
 
 _BASELINES = {"vgg16": "VGG-16", "efficientnet": "EfficientNet-B4", "swin": "Swin-T", "vit": "ViT-S/16"}
@@ -86,7 +87,7 @@ def one(data: str, runs: str, name: str) -> None:
     run, folder = RUNS[name], Path(runs, name)
     source, split = ("brats", EXAM_SPLIT) if run.bundle == "sasnet" else ("kaggle", SLICE_SPLIT)
     settings = BUDGETS[run.section] | run.settings | {"split_file": split, "cache_dir": Path(runs, "cache")}
-    training: Any = train_or_resume(run.bundle, Path(data, source), folder, **settings)
+    training = train_or_resume(run.bundle, Path(data, source), folder, **settings)
     parameters = sum(weight.numel() for weight in Pipeline(folder).evaluator.network.parameters())
     test = training.test
     if run.bundle == "sasnet":
@@ -94,6 +95,7 @@ def one(data: str, runs: str, name: str) -> None:
             test = brainbundles.evaluate(
                 folder, Path(data, source), split_file=split, output_dir=scratch, **_KEEP_DOUBTFUL
             )
+    assert test is not None
     scores = {key: f"{value:.3f}" for key, value in test.summary.items() if key in SCORES}
     minutes = round(sum(row["seconds"] for row in training.history) / 60, 1)
     found = {"section": run.section, "title": run.title, "parameters": parameters, "minutes": minutes, **scores}

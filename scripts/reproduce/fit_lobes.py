@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any
 
 import fire
 import nibabel as nib
@@ -21,6 +20,7 @@ from scipy import ndimage
 from scipy.spatial import Delaunay
 from torch import nn
 
+from brainbundles.core.types import Voxels
 from brainbundles.exams.anatomy.model import DEPTH_MM, LOBES, WEIGHTS, depth_at, lobes_at, network_input
 
 # LPBA40's numbers. The cingulate gyrus runs through two lobes, so it takes the nearest.
@@ -39,7 +39,7 @@ WIDTH, STEPS, BATCH = 48, 8000, 1024
 CREDIT = "Learnt from SRI24 (Rohlfing et al. 2010) and its LPBA40 labels (Shattuck et al. 2008). CC BY-SA 3.0."
 
 
-def read_atlas(folder: Path) -> tuple[NDArray[np.bool_], NDArray[Any], NDArray[Any]]:
+def read_atlas(folder: Path) -> tuple[NDArray[np.bool_], NDArray[np.uint8], NDArray[np.float64]]:
     """Return the brain, the number from 1 in `LOBES` of each voxel that LPBA40 labels, and their affine to RAS."""
     tissues, gyri = (
         nib.as_closest_canonical(nib.funcs.squeeze_image(nib.Nifti1Image.from_filename(folder / f"{name}.nii.gz")))
@@ -54,7 +54,7 @@ def read_atlas(folder: Path) -> tuple[NDArray[np.bool_], NDArray[Any], NDArray[A
     return brain, lobes, affine
 
 
-def examples(folder: Path) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+def examples(folder: Path) -> tuple[Floats, Floats, Integers]:
     """Return points in and around the brain, their depths and their lobes."""
     brain, lobes, affine = read_atlas(folder)
     brain, lobes = np.pad(brain, 20)[::2, ::2, ::2], np.pad(lobes, 20)[::2, ::2, ::2].copy()

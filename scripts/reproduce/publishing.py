@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from brainbundles.core.catalog import WEIGHTS, find_bundle
 from brainbundles.core.files import read_json, write_json
@@ -21,7 +21,7 @@ def ship(runs: str, *names: str) -> None:
         )
 
 
-def record(section: str, name: str, content: Any) -> None:
+def record(section: str, name: str, content: object) -> None:
     """Store one result, and write again all that shows it."""
     results = read_json(RESULTS)
     results.setdefault(section, {})[name] = content
@@ -30,7 +30,7 @@ def record(section: str, name: str, content: Any) -> None:
     write_results()
 
 
-def publish(name: str, card: str, headline: dict[str, Any], **beside: str) -> None:
+def publish(name: str, card: str, headline: Mapping[str, object], **beside: str) -> None:
     """`card` goes into the model card, `headline` into the metadata, and what stands `beside` it into the tables."""
     rounded = {key: round(value, 3) if isinstance(value, float) else value for key, value in headline.items()}
     record("bundles", name, {"headline": rounded, **beside, "card": card})

@@ -11,7 +11,6 @@ from __future__ import annotations
 import json
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import fire
 import nibabel as nib
@@ -20,6 +19,7 @@ from PIL import Image
 from scipy import ndimage
 
 import brainbundles
+from brainbundles.core.types import Row
 from brainbundles.exams.phantoms import write_phantoms
 from brainbundles.slices.phantoms import write_slice_phantoms
 
@@ -29,24 +29,24 @@ EXAM = SAMPLE / "brats" / "val" / "Brats18_CBICA_APZ_1"
 EXACT = {"precision": "float32"}
 
 
-def summary(rows: list[dict[str, Any]], folder: Path) -> dict[str, dict[str, float]]:
+def summary(rows: list[Row], folder: Path) -> dict[str, dict[str, float]]:
     """Return each case's probabilities, and the size and centre of each label in its mask."""
     cases = {}
     for row in rows:
-        found = {name: float(value) for name, value in row.items() if name.startswith("p_")}
+        found = {name: float(str(value)) for name, value in row.items() if name.startswith("p_")}
         if row["mask"]:
-            path = folder / row["mask"]
-            image: Any = Image.open(path) if path.suffix == ".png" else nib.load(path)
+            path = folder / str(row["mask"])
+            image = Image.open(path) if path.suffix == ".png" else nib.load(path)
             mask = np.asarray(getattr(image, "dataobj", image))
             for label in np.unique(mask[mask > 0]).tolist():
                 found[f"size_{label}"] = int(np.count_nonzero(mask == label))
                 centre = ndimage.center_of_mass(mask == label)
                 found |= {f"centre_{label}_{axis}": float(place) for axis, place in enumerate(centre)}
-        cases[row["case"]] = {name: round(value, 4) for name, value in found.items()}
+        cases[str(row["case"])] = {name: round(value, 4) for name, value in found.items()}
     return cases
 
 
-def outputs(bundle: str | Path, cases: Path, **settings: Any) -> dict[str, dict[str, float]]:
+def outputs(bundle: str | Path, cases: Path, **settings: object) -> dict[str, dict[str, float]]:
     with tempfile.TemporaryDirectory() as scratch:
         return summary(brainbundles.predict(cases, bundle, scratch, **EXACT | settings), Path(scratch))
 
@@ -60,7 +60,7 @@ def write_coarse(folder: Path) -> Path:
     """Write the real exam at 2 mm."""
     folder.mkdir(parents=True)
     for path in EXAM.iterdir():
-        image: Any = nib.load(path)
+        image = nib.Nifti1Image.from_filename(path)
         array = np.asarray(image.dataobj, np.float32)[..., :154]
         coarse = ndimage.zoom(array, 0.5, order=3, grid_mode=True, mode="nearest")
         nib.save(nib.Nifti1Image(coarse, image.affine @ np.diag([2, 2, 2, 1])), folder / path.stem)

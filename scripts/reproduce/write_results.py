@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from brainbundles.core.files import read_json
+from brainbundles.core.types import Document
 from brainbundles.exams.task import GLIOMA
 from scripts.configs import exams, slices
 from scripts.configs.write import BUNDLES, RESULTS
@@ -31,11 +31,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join([f"| {lines[0]} |", "|---" * len(header) + "|", *(f"| {line} |" for line in lines[1:])])
 
 
-def unseen(headline: dict[str, Any]) -> str:
+def unseen(headline: Document) -> str:
     return f"{headline.get('accuracy') or headline['mean_dice']:.3f} ({headline['low']:.3f}-{headline['high']:.3f})"
 
 
-def readme(bundles: dict[str, Any]) -> str:
+def readme(bundles: Document) -> str:
     def start(name: str) -> list[str]:
         return [f"[`{name}`](bundles/{name}/docs/README.md)", GIVES[name]]
 
@@ -57,7 +57,7 @@ def readme(bundles: dict[str, Any]) -> str:
     return f"{first}\n\n{second}"
 
 
-def tables(results: dict[str, Any]) -> dict[str, str]:
+def tables(results: Document) -> dict[str, str]:
     bundles, trained, papers_way = results["bundles"], results.get("trained", {}), results["papers_way"]["sasnet_2d"]
     rows = (
         [

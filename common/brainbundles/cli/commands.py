@@ -34,7 +34,7 @@ def demo(output_dir: str = "runs/demo", bundle: str = "sasnet") -> None:
     row, scores = api.demo(output_dir, bundle)
     print(f"Whole tumour {row['wt_ml']:.1f} ml, core {row['tc_ml']:.1f} ml, enhancing {row['et_ml']:.1f} ml.")
     print(f"Mean Dice against the phantom's true mask: {scores.summary['dice_mean']:.3f}")
-    print(f"Mask:   {Path(output_dir, row['mask'])}\nReport: {Path(output_dir, row['report'])}")
+    print(f"Mask:   {Path(output_dir, str(row['mask']))}\nReport: {Path(output_dir, str(row['report']))}")
 
 
 def list_bundles() -> None:

@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+from brainbundles.compare.costs import Costs
 from brainbundles.core.intervals import Estimate, estimate
 from brainbundles.core.outputs.pages import write_page
 from brainbundles.core.progress import NOTICE
 from brainbundles.core.tables import write_table
+from brainbundles.core.types import Row, number
 from brainbundles.engines.case import ANSWERED
 
 OUTPUTS = SUMMARY, DIFFERENCES, CASES, PAGE = "compare.csv", "differences.csv", "cases.csv", "compare.html"
@@ -27,20 +28,20 @@ TITLES = {
 }
 
 
-def scored_cases(rows: Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
-    return {row["case"]: row for row in rows if row["status"] in ANSWERED}
+def scored_cases(rows: Sequence[Row]) -> dict[str, Row]:
+    return {str(row["case"]): row for row in rows if row["status"] in ANSWERED}
 
 
 @dataclass(frozen=True)
 class Comparison:
     """`rows` holds each bundle's row for each case, and `costs` its `parameters`, `seconds` and `peak_gb`."""
 
-    rows: Mapping[str, Sequence[Mapping[str, Any]]]
-    costs: Mapping[str, Mapping[str, Any]]
+    rows: Mapping[str, Sequence[Row]]
+    costs: Mapping[str, Costs]
     split: str
 
     @cached_property
-    def _scored(self) -> dict[str, dict[str, Mapping[str, Any]]]:
+    def _scored(self) -> dict[str, dict[str, Row]]:
         return {name: scored_cases(rows) for name, rows in self.rows.items()}
 
     @cached_property
@@ -48,20 +49,20 @@ class Comparison:
         """The patient or group of each case that every bundle scored."""
         first, *others = self._scored.values()
         shared = (case for case in first if all(case in other for other in others))
-        return {case: first[case].get("group") or first[case]["patient"] for case in shared}
+        return {case: str(first[case].get("group") or first[case]["patient"]) for case in shared}
 
     @cached_property
     def values(self) -> dict[str, dict[str, dict[str, float]]]:
         """By metric, case and bundle. A case counts for a metric only if every bundle has a value."""
         found = {
             metric: {
-                case: by_bundle
+                case: {name: number(rows[case][metric]) for name, rows in self._scored.items()}
                 for case in self.patients
-                if None not in (by_bundle := {n: rows[case].get(metric) for n, rows in self._scored.items()}).values()
+                if all(rows[case].get(metric) is not None for rows in self._scored.values())
             }
             for metric in TITLES
         }
-        return {metric: cases for metric, cases in found.items() if cases}  # type: ignore[misc]
+        return {metric: cases for metric, cases in found.items() if cases}
 
     def score(self, metric: str, name: str, less: str | None = None) -> Estimate:
         """Return a bundle's mean, or that of its difference from another, case by case."""
@@ -78,7 +79,7 @@ class Comparison:
         return sorted(self.rows, key=lambda name: -self.score(self.metric, name).mean)
 
     @property
-    def failures(self) -> list[Mapping[str, Any]]:
+    def failures(self) -> list[Row]:
         """A row for each case, which is "failed" if any bundle failed on it."""
         failed = {row["case"]: row for rows in self.rows.values() for row in rows if row["status"] == "failed"}
         return list(({row["case"]: row for rows in self.rows.values() for row in rows} | failed).values())
@@ -112,7 +113,7 @@ class Comparison:
         ]
         write_table(folder / DIFFERENCES, ["bundle", "less", "metric", *fields], differences)
         cases = (
-            {"case": case, "patient": patient, "bundle": name} | {key: rows[case].get(key) for key in self.values}
+            {"case": case, "patient": patient, "bundle": name, **{key: rows[case].get(key) for key in self.values}}
             for case, patient in self.patients.items()
             for name, rows in self._scored.items()
         )
@@ -124,7 +125,7 @@ class Comparison:
         table = [["", TITLES[self.metric], f"Less {self.ranked[0]}", "Parameters", "Seconds", "Peak GB"]]
         for name in self.ranked:
             gap = "" if name == self.ranked[0] else self.score(self.metric, name, self.ranked[0]).signed()
-            costs = (format(self.costs[name][key] or 0, spec) for key, spec in _COSTS.items())
+            costs = (format(self.costs[name].get(key) or 0, spec) for key, spec in _COSTS.items())
             table.append([name, format(self.score(self.metric, name), ".3f"), gap, *costs])
         widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
         lines = ["".join(map(str.ljust, row, widths)).rstrip() for row in table]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from brainbundles.compare.comparison import OUTPUTS, Comparison, scored_cases
 from brainbundles.compare.costs import measure_costs
@@ -16,6 +16,7 @@ from brainbundles.core.files import read_json, write_json
 from brainbundles.core.inputs.tree import walk
 from brainbundles.core.outputs import ledger
 from brainbundles.core.outputs.results_folder import RECORD, claim_folder, read_record
+from brainbundles.core.types import Config, Overrides
 from brainbundles.engines import runs
 from brainbundles.exams.task import SEQUENCES
 from brainbundles.slices.reading.layouts import TABLE_SUFFIXES, find_slices
@@ -31,7 +32,7 @@ class Entrant(NamedTuple):
     bundle: Path
     overlay: str | None
 
-    def known(self, config: str, settings: dict[str, Any]) -> dict[str, Any]:
+    def known(self, config: str, settings: Overrides) -> Config:
         ids = read_json(self.bundle / "configs" / config)
         return {name: value for name, value in settings.items() if name.partition("#")[0] in ids}
 
@@ -56,16 +57,18 @@ def _entrants(bundles: Sequence[str | Path], retrain: bool) -> list[Entrant]:
     return list(entrants.values())
 
 
-def _data_version(dataset_dir: Path, folder: Path, settings: dict[str, Any]) -> str:
+def _data_version(dataset_dir: Path, folder: Path, settings: Overrides) -> str:
     """Hash the files below the input, or a table and the slices that it lists, and any split file."""
     files = [file for top, files in walk(dataset_dir, bool) for file in files if folder not in (top, *top.parents)]
     if dataset_dir.is_file() and dataset_dir.suffix.lower() in TABLE_SUFFIXES:
         files += [file for each in find_slices(dataset_dir) for file in each.files]
-    return digest(stamps([*files, *map(Path, filter(None, [settings.get("split_file")]))]))
+    if split_file := settings.get("split_file"):
+        files.append(Path(str(split_file)))
+    return digest(stamps(files))
 
 
 def compare(
-    bundles: Sequence[str | Path], dataset_dir: Path, folder: Path, folds: int | None, settings: dict[str, Any]
+    bundles: Sequence[str | Path], dataset_dir: Path, folder: Path, folds: int | None, settings: Overrides
 ) -> Comparison:
     entrants, config = _entrants(bundles, bool(folds)), "train.json" if folds else "evaluate.json"
     for name in settings.keys() - {name for each in entrants for name in each.known(config, settings)}:
@@ -105,11 +108,12 @@ def compare(
         timed = find_bundle(own / "fold_0") if folds else entrant.bundle
         used = {name: value for name, value in given.items() if name in _FOR_PREDICTION or not folds}
         used = entrant.known("inference.json", used)
-        costs = measure_costs(timed, dataset_dir, list(scored), used)
-        results[entrant.name] = {"weights": weights, "split": scores.split, "rows": scores.cases, "costs": costs}
+        spent = measure_costs(timed, dataset_dir, list(scored), used)
+        results[entrant.name] = {"weights": weights, "split": scores.split, "rows": scores.cases, "costs": spent}
         ledger.guard(own, [RESULT])
         write_json(own / RESULT, results[entrant.name])
-    rows, costs = ({name: result[key] for name, result in results.items()} for key in ("rows", "costs"))
+    rows = {name: result["rows"] for name, result in results.items()}
+    costs = {name: result["costs"] for name, result in results.items()}
     comparison = Comparison(rows, costs, results[entrants[0].name]["split"])
     if not comparison.values:
         raise BundleError(

@@ -9,20 +9,30 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from brainbundles.core.catalog import bundle_classes
 from brainbundles.core.errors import BundleError
+from brainbundles.core.types import Overrides
+from brainbundles.engines.case import Case
 from brainbundles.engines.pipeline import Pipeline
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.reading.layouts import find_slices
 
 EXAMS, SLICES, BATCH = 4, 128, 32
 
 
-def measure_costs(bundle: Path, dataset_dir: Path, cases: Sequence[str], settings: dict[str, Any]) -> dict[str, Any]:
+class Costs(TypedDict):
+    parameters: int
+    seconds: float
+    peak_gb: float | None
+
+
+def measure_costs(bundle: Path, dataset_dir: Path, cases: Sequence[str], settings: Overrides) -> Costs:
     """Return `parameters`, the `seconds` from files to answer for each of the first `cases`, and `peak_gb`."""
-    task = json.dumps([str(bundle), str(dataset_dir), list(cases[:SLICES]), settings])
+    task = json.dumps([str(bundle), str(dataset_dir), list(cases[:SLICES]), dict(settings)])
     done = subprocess.run([sys.executable, "-P", "-m", __name__], input=task, capture_output=True, text=True)
     if done.returncode:
         raise BundleError(f"{bundle}: could not be timed: {done.stderr.strip().rpartition(chr(10))[2]}")
@@ -36,13 +46,13 @@ def _peak_gb() -> float | None:
     return int(found[1]) * 1024 / 1e9 if found else None
 
 
-def _measure(bundle: str, dataset_dir: str, cases: list[str], settings: dict[str, Any]) -> dict[str, Any]:
+def _measure(bundle: str, dataset_dir: str, cases: list[str], settings: Overrides) -> Costs:
     pipeline = Pipeline(Path(bundle), **settings)
     if bundle_classes(bundle):
-        items = [{"slice": each} for each in find_slices(dataset_dir, labelled=True) if each.case in cases]
-        batches: list[list[Any]] = [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
+        items = [SliceCase(slice=each) for each in find_slices(dataset_dir, labelled=True) if each.case in cases]
+        batches: Sequence[Sequence[Case]] = [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
     else:
-        batches = [[{"exam": each}] for each in find_exams(dataset_dir) if each.case in cases][:EXAMS]
+        batches = [[ExamCase(exam=each)] for each in find_exams(dataset_dir) if each.case in cases][:EXAMS]
     pipeline(batches[0])
     began = time.perf_counter()
     count = sum(len(pipeline(batch)) for batch in batches)

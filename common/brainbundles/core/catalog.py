@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from brainbundles.core.digests import PACKAGE
 from brainbundles.core.errors import BundleError, unknown
 from brainbundles.core.files import read_json
 from brainbundles.core.renames import read_config
 from brainbundles.core.settings import unescaped
+from brainbundles.core.types import Cell, Document
 
 # A wheel carries the bundles inside the package. A checkout has them at its root.
 SHIPPED = PACKAGE / "bundles" if (PACKAGE / "bundles").is_dir() else PACKAGE.parents[1] / "bundles"
@@ -68,7 +69,14 @@ def find_overlay(bundle: str | Path, name: str) -> str:
     return file
 
 
-def list_bundles() -> list[dict[str, Any]]:
+class Listing(TypedDict):
+    name: str
+    task: str
+    inputs: list[str]
+    score: dict[str, Cell]
+
+
+def list_bundles() -> list[Listing]:
     """Return the name, inputs and published score of each shipped bundle."""
     entries = [(name, read_json(folder / METADATA)) for name, folder in shipped().items()]
     return [
@@ -82,7 +90,7 @@ def list_bundles() -> list[dict[str, Any]]:
     ]
 
 
-def read_fingerprints(path: Path, known_format: int) -> dict[str, Any]:
+def read_fingerprints(path: Path, known_format: int) -> Document:
     content = read_json(path)
     if content.get("format") != known_format:
         raise BundleError(f"{path}: format {content.get('format')} is newer than this release. Upgrade brainbundles.")

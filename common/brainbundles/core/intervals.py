@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from brainbundles.core.types import Row, number
 
 RESAMPLES = 2000
 LEVELS = (0.025, 0.975)
@@ -79,13 +81,14 @@ def estimate_median(values: Sequence[float], patients: Sequence[str]) -> Estimat
 
 
 def summarise(
-    rows: Sequence[Mapping[str, Any]], estimator: Callable[[Sequence[float], Sequence[str]], Estimate] = estimate
+    rows: Sequence[Row], estimator: Callable[[Sequence[float], Sequence[str]], Estimate] = estimate
 ) -> dict[str, Estimate]:
     """Estimate every numeric column from the rows that have a number in it. Each row names its `patient`."""
-    columns: dict[str, list[Mapping[str, Any]]] = {}
+    columns: dict[str, list[Row]] = {}
     for row in rows:
         for name in (name for name, value in row.items() if isinstance(value, int | float)):
             columns.setdefault(name, []).append(row)
     return {
-        name: estimator([row[name] for row in own], [row["patient"] for row in own]) for name, own in columns.items()
+        name: estimator([number(row[name]) for row in own], [str(row["patient"]) for row in own])
+        for name, own in columns.items()
     }

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import re
 from pathlib import Path
-from typing import Any
+from typing import overload
 
 from brainbundles.core.files import read_json
+from brainbundles.core.types import Config
 
 # A packed bundle has its own copy of the package, under a longer name, and is left as it is.
 _NAME = re.compile(r"(?<=\bbrainbundles\.)[\w.]+")
@@ -18,7 +19,11 @@ def _renames() -> dict[str, str]:
     return read_json(Path(__file__).with_suffix(".json"))
 
 
-def migrated(node: Any) -> Any:
+@overload
+def migrated(node: Config) -> Config: ...
+@overload
+def migrated(node: object) -> object: ...
+def migrated(node: object) -> object:
     """Return a config, or a part of one, with today's name for each component."""
     if isinstance(node, dict):
         return {key: migrated(value) for key, value in node.items()}
@@ -27,5 +32,6 @@ def migrated(node: Any) -> Any:
     return _NAME.sub(lambda name: _renames().get(name[0], name[0]), node) if isinstance(node, str) else node
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    return migrated(read_json(path))
+def read_config(path: Path) -> Config:
+    config: Config = read_json(path)
+    return migrated(config)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import overload
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.types import Config
 
 # The flags that name an exam's scans.
 SCAN_FLAGS = ("t1", "t1c", "t2", "flair")
@@ -36,18 +38,18 @@ _WORDS = {"true": True, "false": False, "null": None, "none": None}
 class Settings:
     """A run's `config`, after all overlays and overrides, beside the `defaults` in its file."""
 
-    config: Mapping[str, Any]
-    defaults: Mapping[str, Any]
+    config: Config
+    defaults: Config
 
 
-def references(node: Any) -> set[str]:
+def references(node: object) -> set[str]:
     """Return the top-level ids that a part of a config refers to."""
     if isinstance(node, dict | list):
         return set().union(*map(references, node.values() if isinstance(node, dict) else node))
     return set(re.findall(r"@(\w+)", node)) if isinstance(node, str) and node.startswith(("@", "$")) else set()
 
 
-def with_references(config: Mapping[str, Any], ids: set[str]) -> set[str]:
+def with_references(config: Config, ids: set[str]) -> set[str]:
     """Return `ids` and every id that they depend on."""
     needed = ids | references([config.get(name) for name in ids])
     return ids if needed == ids else with_references(config, needed)
@@ -62,31 +64,35 @@ def unescaped(names: Iterable[str]) -> list[str]:
     return [re.sub(r"\\x([0-9a-f]{2})", lambda found: chr(int(found[1], 16)), name) for name in names]
 
 
-def as_json(node: Any) -> Any:
+@overload
+def as_json(node: Config) -> Config: ...
+@overload
+def as_json(node: object) -> object: ...
+def as_json(node: object) -> object:
     """Turn the tuples that command lines give into lists."""
     if isinstance(node, dict):
         return {key: as_json(value) for key, value in node.items()}
     return [as_json(value) for value in node] if isinstance(node, list | tuple) else node
 
 
-def checked_value(name: str, value: Any, default: Any) -> Any:
+def checked_value(name: str, value: object, default: object) -> object:
     """Return `value` as the setting's type, which its default shows, or refuse it."""
     if isinstance(value, str) and not isinstance(default, str):
         if value.startswith(("$", "@")):
             return value
         value = _WORDS.get(value.lower(), value)
-    number = isinstance(value, int | float) and not isinstance(value, bool)
-    whole = number and isinstance(value, int)
+    number = value if isinstance(value, int | float) and not isinstance(value, bool) else math.nan
+    whole = isinstance(number, int)
     if isinstance(default, bool):
         fits, expected = value in (True, False), "true or false"
     elif name in _COUNTS:
-        fits, expected = whole and value > 0, "a whole number above 0"
+        fits, expected = whole and number > 0, "a whole number above 0"
     elif isinstance(default, int) or (name == "fold" and value is not None):
-        fits, expected = whole and value >= 0, "a whole number"
+        fits, expected = whole and number >= 0, "a whole number"
     elif name == "learning_rate":
-        fits, expected = str(value).startswith("$") or (number and value > 0), "a number above 0"
+        fits, expected = str(value).startswith("$") or number > 0, "a number above 0"
     elif isinstance(default, float):
-        fits, expected = number and value >= 0, "a number"
+        fits, expected = number >= 0, "a number"
     elif isinstance(default, list):
         fits, expected = isinstance(value, list), f"a list, such as {default}"
     else:
@@ -94,3 +100,11 @@ def checked_value(name: str, value: Any, default: Any) -> Any:
     if not fits:
         raise BundleError(f"--{name} must be {expected}, not '{value}'.")
     return value
+
+
+def checked_number[N: (int, float)](name: str, value: object, default: N) -> N:
+    """`checked_value` for an argument that no config takes, so that nothing would evaluate an expression."""
+    checked = checked_value(name, value, default)
+    if not isinstance(checked, int | float):
+        raise BundleError(f"--{name} must be a number, not '{value}'.")
+    return type(default)(checked)

@@ -59,6 +59,11 @@ class CaseEvaluator[C: Case](SupervisedEvaluator):
         self.logger.setLevel(logging.CRITICAL)  # ignite would repeat every error
         self.add_event_handler(Events.COMPLETED, self._release)
 
+    @property
+    def cases(self) -> list[C]:
+        """A run's cases, before they are prepared."""
+        return self.data_loader.dataset.data  # type: ignore[union-attr]
+
     def predict(self, items: Sequence[C]) -> list[C]:
         """Predict prepared cases outside a run."""
         raise NotImplementedError

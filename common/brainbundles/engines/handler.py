@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from ignite.engine import Events
 
@@ -16,6 +16,7 @@ from brainbundles.core.outputs.changed_settings import changed_settings
 from brainbundles.core.outputs.results_folder import claim_folder
 from brainbundles.core.progress import progress_bar
 from brainbundles.core.settings import Settings
+from brainbundles.core.types import Row
 from brainbundles.engines.case import Case, verdict
 from brainbundles.engines.evaluator import CaseEvaluator
 from brainbundles.engines.hardware import pick_precision, release_freed_memory
@@ -23,7 +24,6 @@ from brainbundles.engines.loading import subject_of
 from brainbundles.engines.runtimes.inferer import FastInferer
 
 logger = logging.getLogger(__name__)
-Row = dict[str, Any]
 
 
 def failure(error: BundleError) -> Row:
@@ -78,8 +78,7 @@ class CaseHandler[C: Case]:
         claim_folder(self.folder, identity, details, self.outputs)
         release_freed_memory()
         self.rows = []
-        loader: Any = engine.data_loader
-        self._bar = progress_bar(self.title, len(loader.dataset), unit=self.unit)
+        self._bar = progress_bar(self.title, len(engine.cases), unit=self.unit)
         self._pool = ThreadPoolExecutor(1)
         self._pending: Future[list[Row]] | None = None
 

@@ -8,7 +8,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar, TypedDict
 
 from brainbundles.core.digests import code_digest, digest, stamps
 from brainbundles.core.errors import BundleError, find_bundle_error, root_cause
@@ -17,9 +17,10 @@ from brainbundles.core.outputs import ledger
 from brainbundles.core.outputs.results_folder import RECORD, folder_lock
 from brainbundles.core.settings import PATHS, Settings
 from brainbundles.core.tables import write_table
+from brainbundles.core.types import Row
 from brainbundles.engines.case import Case, Doubt
 from brainbundles.engines.evaluator import CaseEvaluator
-from brainbundles.engines.handler import CaseHandler, Row
+from brainbundles.engines.handler import CaseHandler
 from brainbundles.engines.loading import subject_of
 
 logger = logging.getLogger(__name__)
@@ -29,11 +30,17 @@ FIRST_JOURNALS = ".progress"
 _NO_EFFECT = (*PATHS, "workers", "shard", "shards")
 
 
-def _entries(journal: Path) -> Iterator[dict[str, Any]]:
+class _Entry(TypedDict):
+    key: str
+    row: Row
+    files: list[object]
+
+
+def _entries(journal: Path) -> Iterator[_Entry]:
     for line in journal.read_bytes().splitlines():
         with contextlib.suppress(ValueError):  # a killed run may leave half a line
             if isinstance(entry := json.loads(line), dict) and entry.keys() == {"key", "row", "files"}:
-                yield entry
+                yield _Entry(key=entry["key"], row=entry["row"], files=entry["files"])
 
 
 def kept_mask(path: Path) -> Doubt:
@@ -55,8 +62,19 @@ class JournalledHandler[C: Case](CaseHandler[C]):
     """Each file that a case may get, below the output folder, with {} for the case's name."""
     columns: Sequence[str]
 
-    def __init__(self, *where: Any, settings: Settings, shard: int = 0, shards: int = 1, reuse: bool = True) -> None:
-        super().__init__(*where, settings=settings)
+    def __init__(
+        self,
+        bundle: str | Path,
+        dataset_dir: str | Path,
+        output_dir: str | Path,
+        seed: int = 0,
+        *,
+        settings: Settings,
+        shard: int = 0,
+        shards: int = 1,
+        reuse: bool = True,
+    ) -> None:
+        super().__init__(bundle, dataset_dir, output_dir, seed, settings=settings)
         if shard >= shards:
             raise BundleError(f"shard {shard} of {shards} is impossible. Shards count from 0.")
         config = {name: value for name, value in settings.config.items() if name not in _NO_EFFECT}
@@ -64,7 +82,7 @@ class JournalledHandler[C: Case](CaseHandler[C]):
         self.journal = ledger.scratch(self.folder, "journals") / f"{shard}.jsonl"
 
     def files(self, row: Row) -> list[Path]:
-        return [self.folder / row[column] for column in self.file_columns if row.get(column)]
+        return [self.folder / str(row[column]) for column in self.file_columns if row.get(column)]
 
     def cleared(self, case: str) -> dict[str, str]:
         """Remove a case's earlier outputs, but for those that were changed, and return its name for each pattern."""
@@ -87,19 +105,19 @@ class JournalledHandler[C: Case](CaseHandler[C]):
             item["incomplete"] = True
 
     def _entry(self, row: Row) -> bytes:
-        entry = {"key": self.keys[row["case"]], "row": row, "files": stamps(self.files(row))}
+        entry = {"key": self.keys[str(row["case"])], "row": row, "files": stamps(self.files(row))}
         return json.dumps(entry).encode() + b"\n"
 
-    def _untouched(self, entry: dict[str, Any]) -> bool:
+    def _untouched(self, entry: _Entry) -> bool:
         return entry["files"] == stamps(self.files(entry["row"]))
 
     def _finished(self) -> dict[str, Row]:
         journals = sorted(self.journal.parent.glob("*.jsonl"), key=lambda path: path == self.journal)
         return {
-            entry["row"]["case"]: entry["row"]
+            str(entry["row"]["case"]): entry["row"]
             for journal in journals
             for entry in _entries(journal)
-            if entry["key"] == self.keys.get(entry["row"]["case"]) and self._untouched(entry)
+            if entry["key"] == self.keys.get(str(entry["row"]["case"])) and self._untouched(entry)
         }
 
     def _adopt_first_version(self) -> None:
@@ -136,8 +154,7 @@ class JournalledHandler[C: Case](CaseHandler[C]):
 
     def _start(self, engine: CaseEvaluator[C]) -> None:
         super()._start(engine)
-        loader: Any = engine.data_loader
-        items: list[C] = loader.dataset.data
+        items = engine.cases
         cases = list(map(subject_of, items))
         self.keys = {each.case: digest(self.version, str(each.source), stamps(each.files)) for each in cases}
         with writing(self.folder), folder_lock(self.folder):
@@ -168,7 +185,9 @@ class JournalledHandler[C: Case](CaseHandler[C]):
         return rows
 
     def finish(self) -> None:
-        own = {row["case"]: {column: row.get(column) for column in self.columns} for row in self.rows}
+        own: dict[str, Row] = {
+            str(row["case"]): {column: row.get(column) for column in self.columns} for row in self.rows
+        }
         self.rows = [own[case] for case in self.keys if case in own]
         with folder_lock(self.folder):
             rows = (self._finished() if self.shards > 1 else {}) | own

@@ -8,14 +8,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import Field, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from brainbundles.core.catalog import METADATA, find_bundle, find_overlay
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import new_folder, read_json, writing
 from brainbundles.core.outputs import ledger
 from brainbundles.core.outputs.results_folder import is_run, read_record
-from brainbundles.core.settings import SCAN_FLAGS, checked_value
+from brainbundles.core.settings import SCAN_FLAGS, checked_number
+from brainbundles.core.types import Config, Row
 from brainbundles.engines.workflows import run_workflow
 
 if TYPE_CHECKING:
@@ -30,10 +31,10 @@ POOLED = ("scores.csv", "summary.csv", "confusion.csv")
 class Scored(Protocol):
     """What the scores of either kind offer. Both are dataclasses."""
 
-    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+    __dataclass_fields__: ClassVar[dict[str, Field[object]]]
 
     @property
-    def cases(self) -> list[dict[str, Any]]: ...
+    def cases(self) -> list[Row]: ...
 
     @property
     def split(self) -> str: ...
@@ -69,7 +70,7 @@ def output_folder(output_dir: PathLike | None, name: str, prefix: str = "") -> P
     return new_folder(Path("runs", name), prefix) if output_dir is None else Path(output_dir).expanduser().absolute()
 
 
-def evaluate(bundle: PathLike, dataset_dir: PathLike | Sequence[PathLike], **overrides: Any) -> Scored:
+def evaluate(bundle: PathLike, dataset_dir: PathLike | Sequence[PathLike], **overrides: object) -> Scored:
     """Score a bundle on the labelled cases in `dataset_dir` whose patients it has not seen."""
     with run_workflow(bundle, ["evaluate.json"], overrides | {"dataset_dir": dataset_dir}) as parser:
         return parser.get_parsed_content("report").scores
@@ -81,7 +82,7 @@ def train(
     *,
     paper: bool = False,
     overlay: str | None = None,
-    **overrides: Any,
+    **overrides: object,
 ) -> Training:
     """Train a new bundle by `bundle`'s recipe, its paper's or another `overlay`. Without data, train on phantoms."""
     configs = ["train.json"]
@@ -95,10 +96,10 @@ def train(
 
 
 def train_or_resume(
-    bundle: PathLike, dataset_dir: PathLike | Sequence[PathLike], run: Path, **overrides: Any
+    bundle: PathLike, dataset_dir: PathLike | Sequence[PathLike], run: Path, **overrides: object
 ) -> Training:
-    overrides["resume" if is_run(run) else "output_dir"] = run
-    return train(bundle, dataset_dir, **overrides)
+    settings: Config = overrides | {"resume" if is_run(run) else "output_dir": run}
+    return train(bundle, dataset_dir, **settings)
 
 
 def cross_validate(
@@ -108,7 +109,7 @@ def cross_validate(
     folds: int = 5,
     *,
     like: Path | None = None,
-    **overrides: Any,
+    **overrides: object,
 ) -> Scored:
     """Train on each fold in turn, and pool the scores of the held-out parts. The same call carries on after a stop.
 
@@ -118,7 +119,7 @@ def cross_validate(
     if overrides.get("distributed") or "multi_gpu_train" in str(overrides.get("overlay")):
         raise BundleError("cross-validation runs in one process. Under torchrun, train each --fold by itself.")
     # A fold that chose its checkpoint would flatter it, so each keeps its last one.
-    settings = {"test_fraction": 0.0, **overrides, "folds": checked_value("folds", folds, 5), "val_interval": 10**9}
+    settings = {"test_fraction": 0.0, **overrides, "folds": checked_number("folds", folds, 5), "val_interval": 10**9}
     if "calibrate" in read_json(find_bundle(bundle) / "configs" / "train.json"):
         settings["calibrate"] = False
     if "cache_dir" in read_json(find_bundle(bundle) / "configs" / "train.json"):
@@ -145,7 +146,7 @@ def cross_validate(
     return pooled
 
 
-def score_test_split(run: RunFolder, exams: SplitCases, **settings: Any) -> Scored | None:
+def score_test_split(run: RunFolder, exams: SplitCases, **settings: object) -> Scored | None:
     """Evaluate a run's new bundle on its test split, if it has one, into the run's `test` folder."""
     from brainbundles.engines.processes import rank
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import io
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,15 +13,16 @@ from torch import Tensor, nn
 from brainbundles.core.catalog import WEIGHTS
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_bytes
+from brainbundles.core.types import Document
 
 
-def save_tensors(path: Path, content: dict[str, Any]) -> None:
+def save_tensors(path: Path, content: Mapping[str, object]) -> None:
     buffer = io.BytesIO()
     torch.save(content, buffer)
     write_bytes(path, buffer.getvalue(), sync=True)
 
 
-def load_tensors(path: Path) -> Any:
+def load_tensors(path: Path) -> Document:
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except FileNotFoundError as error:

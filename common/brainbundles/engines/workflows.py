@@ -8,26 +8,27 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from brainbundles.core.catalog import find_bundle
 from brainbundles.core.errors import BundleError, plain_errors, unknown
 from brainbundles.core.files import read_json
 from brainbundles.core.settings import PATHS
+from brainbundles.core.types import Config, Overrides
 from brainbundles.engines import host
 
 if TYPE_CHECKING:
     from monai.bundle import ConfigParser, ConfigWorkflow
 
 
-def open_workflow(bundle: str | Path, configs: Sequence[str], overrides: dict[str, Any]) -> ConfigWorkflow:
+def open_workflow(bundle: str | Path, configs: Sequence[str], overrides: Overrides) -> ConfigWorkflow:
     """Return the workflow, initialised but not run. It seeds the process, so use it within `host.unchanged`."""
     files = [find_bundle(bundle) / "configs" / name for name in configs]
     known = read_json(files[0])
     for name in overrides:
         if (top := re.split("#|::", name)[0]) not in known:
             raise unknown("setting", top, known)
-    settings: dict[str, Any] = {
+    settings: Config = {
         name: Path(value) if name in PATHS and isinstance(value, str) else value
         for name, value in overrides.items()
         if value is not None or name not in PATHS
@@ -45,7 +46,7 @@ def open_workflow(bundle: str | Path, configs: Sequence[str], overrides: dict[st
 
 
 @contextlib.contextmanager
-def run_workflow(bundle: str | Path, configs: Sequence[str], overrides: dict[str, Any]) -> Iterator[ConfigParser]:
+def run_workflow(bundle: str | Path, configs: Sequence[str], overrides: Overrides) -> Iterator[ConfigParser]:
     """Run the workflow, and yield its parser."""
     with host.unchanged():
         workflow = open_workflow(bundle, configs, overrides)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from brainbundles.core.renames import read_config
+from brainbundles.core.types import Config
 from brainbundles.exams.task import GLIOMA, Task, make_task
 
 
-def config_task(config: Mapping[str, Any]) -> Task:
+def config_task(config: Config) -> Task:
     """Configs of version 1 state none, and are for glioma."""
     if "task" not in config:
         return GLIOMA

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from brainbundles.core.types import Voxels
 from brainbundles.engines.case import Case, Doubt
 from brainbundles.exams.grid import Box, Grid
 from brainbundles.exams.reading.exam import Exam
@@ -40,7 +41,7 @@ class ExamCase(Case, total=False):
     """From `LoadExamd`: the sequences to read and the regions to mark."""
     grid: Grid
     """The reference scan's, on which the mask will lie."""
-    scans: dict[str, NDArray[Any]]
+    scans: dict[str, Voxels]
     """Each sequence in standard axes, on its file's scale, until it is normalised."""
     grids: dict[str, Grid]
     """The standard grid of each scan that does not lie on `grid`, until it is registered."""
@@ -53,7 +54,7 @@ class ExamCase(Case, total=False):
 
     registrations: dict[str, Registration]
     """From `AlignExamd`: how each scan was moved."""
-    head: NDArray[Any]
+    head: Voxels
     """From `StripSkulld`: the scan in which the brain was found."""
     brain: NDArray[np.bool_]
     """That brain, uncropped in standard axes."""
@@ -61,7 +62,7 @@ class ExamCase(Case, total=False):
     """From `CropBraind`: the brain's place on `grid`, in standard axes."""
     tissue: dict[str, NDArray[np.bool_]]
     """Where each cropped scan is not background, until it is normalised."""
-    prepared: tuple[dict[str, NDArray[Any]], NDArray[np.bool_]]
+    prepared: tuple[dict[str, Voxels], NDArray[np.bool_]]
     """If asked for: the scans before they were cropped, and where any of them has tissue."""
     normalized: NDArray[np.float32]
     """From `NormalizeExamd`: a channel for each of the task's sequences within `box`, for checks and pictures."""

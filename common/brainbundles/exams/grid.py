@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from nibabel import Nifti1Header, orientations
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from numpy.typing import NDArray
+
+from brainbundles.core.types import Voxels
 
 Box = tuple[slice, ...]
 
@@ -38,7 +39,7 @@ class Grid:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
     @cached_property
-    def _axes(self) -> NDArray[Any]:
+    def _axes(self) -> Floats:
         return orientations.io_orientation(self.affine)
 
     @cached_property
@@ -48,11 +49,11 @@ class Grid:
         shape = tuple(self.shape[axis] for axis in np.argsort(turn[:, 0]))
         return Grid(shape, self.affine @ orientations.inv_ornt_aff(turn, self.shape))
 
-    def to_standard(self, array: NDArray[Any]) -> NDArray[Any]:
+    def to_standard[T: np.generic](self, array: NDArray[T]) -> NDArray[T]:
         """Return a view of an array on this grid, with its first three axes in standard order."""
         return orientations.apply_orientation(array, orientations.ornt_transform(self._axes, STANDARD_AXES))
 
-    def from_standard(self, array: NDArray[Any]) -> NDArray[Any]:
+    def from_standard[T: np.generic](self, array: NDArray[T]) -> NDArray[T]:
         return orientations.apply_orientation(array, orientations.ornt_transform(STANDARD_AXES, self._axes))
 
     def cropped(self, box: Box) -> Grid:
@@ -78,7 +79,7 @@ class Grid:
         return f"{shape} voxels of {spacing} mm, {''.join(orientations.ornt2axcodes(self._axes))} from ({origin})"
 
 
-def bounding_box(mask: NDArray[Any], margin: int = 0) -> Box:
+def bounding_box(mask: Voxels, margin: int = 0) -> Box:
     """Return the smallest box around a 3D mask's non-zero voxels, widened by `margin` within the array."""
     plane = np.asarray(mask.any(axis=0))
     spans = [np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0))]

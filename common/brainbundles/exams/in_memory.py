@@ -33,8 +33,8 @@ class Segmentation:
     rows of its `lesions`."""
 
     mask: nib.Nifti1Image
-    row: dict[str, str | float | None]
-    lesions: list[dict[str, str | float | None]]
+    row: Row
+    lesions: list[Row]
 
 
 def _volume(image: SpatialImage | SimpleITK.Image, path: Path) -> Volume:

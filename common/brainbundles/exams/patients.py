@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +17,7 @@ from scipy.sparse.csgraph import connected_components
 from brainbundles.core.catalog import read_fingerprints
 from brainbundles.core.files import write_json
 from brainbundles.core.inputs.subjects import public_id
+from brainbundles.core.types import Voxels
 from brainbundles.exams.task import SEQUENCES
 
 # Stored fingerprints depend on all that `_signature` does. Changing it means a new format, beside this one.
@@ -33,7 +33,7 @@ def _projection() -> NDArray[np.float32]:
     return np.random.RandomState(0).randint(0, 2, (BITS, SIDE**3), dtype=np.uint8).astype(np.float32) - 0.5
 
 
-def _signature(volume: NDArray[Any]) -> bytes:
+def _signature(volume: Voxels) -> bytes:
     """Return the signs of random projections of the brain's pattern, in a frame set by the brain's own outline."""
     tissue = volume != 0
     layers = np.stack([volume, tissue], dtype=np.float32)
@@ -62,7 +62,7 @@ class Fingerprint:
     name: str | None = None
 
     @classmethod
-    def of(cls, image: NDArray[Any], case: str, channels: Sequence[str] = SEQUENCES) -> Fingerprint:
+    def of(cls, image: Voxels, case: str, channels: Sequence[str] = SEQUENCES) -> Fingerprint:
         """Fingerprint a prepared exam, shaped (channels, *spatial) with zero outside the brain."""
         name = public_id(case)
         sequences = {
@@ -71,10 +71,10 @@ class Fingerprint:
         return cls(sequences, hashlib.sha256(name.encode()).hexdigest() if name else None)
 
     @classmethod
-    def from_row(cls, row: dict[str, Any]) -> Fingerprint:
-        return cls({key: bytes.fromhex(row[key]) for key in row if key != "name"}, row["name"])
+    def from_row(cls, row: Mapping[str, str | None]) -> Fingerprint:
+        return cls({key: bytes.fromhex(str(row[key])) for key in row if key != "name"}, row["name"])
 
-    def row(self) -> dict[str, Any]:
+    def row(self) -> dict[str, str | None]:
         return {"name": self.name} | {key: bits.hex() for key, bits in self.sequences.items()}
 
     def matches(self, other: Fingerprint) -> bool:

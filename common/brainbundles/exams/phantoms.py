@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +38,7 @@ def make_phantom(seed: int, spacing: float = 1.0) -> tuple[NDArray[np.int16], ND
     affine[:3, 3] = -spacing * (np.array(shape) - 1) / 2
     axes = np.ix_(*(np.arange(n, dtype=np.float32) * spacing + np.float32(affine[i, 3]) for i, n in enumerate(shape)))
 
-    def radius(centre: Any, radii: Any) -> NDArray[np.float32]:
+    def radius(centre: Iterable[float], radii: Iterable[float]) -> NDArray[np.float32]:
         return np.sqrt(sum(((axis - float(c)) / float(r)) ** 2 for axis, c, r in zip(axes, centre, radii, strict=True)))
 
     def texture(scale_mm: float) -> NDArray[np.float32]:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from brainbundles.core.types import Voxels
 from brainbundles.exams.grid import Grid
+
+if TYPE_CHECKING:
+    import SimpleITK
 
 
 def _geometry(grid: Grid) -> tuple[list[float], list[float], list[float]]:
@@ -17,7 +21,7 @@ def _geometry(grid: Grid) -> tuple[list[float], list[float], list[float]]:
     return grid.affine[:3, 3].tolist(), spacing.tolist(), (grid.affine[:3, 2::-1] / spacing).ravel().tolist()
 
 
-def to_itk(array: NDArray[Any], grid: Grid, dtype: Any = np.float32) -> Any:
+def to_itk(array: Voxels, grid: Grid, dtype: DTypeLike = np.float32) -> SimpleITK.Image:
     import SimpleITK
 
     image = SimpleITK.GetImageFromArray(np.ascontiguousarray(array, dtype))
@@ -26,9 +30,7 @@ def to_itk(array: NDArray[Any], grid: Grid, dtype: Any = np.float32) -> Any:
     return image
 
 
-def resample(
-    array: NDArray[Any], grid: Grid, target: Grid, mode: str = "Linear", fill: float = 0.0
-) -> NDArray[np.float32]:
+def resample(array: Voxels, grid: Grid, target: Grid, mode: str = "Linear", fill: float = 0.0) -> NDArray[np.float32]:
     """Return `array` on `target`, with `fill` where it does not reach. `mode` names one of ITK's interpolators."""
     import SimpleITK
 
@@ -48,7 +50,7 @@ def _warped(planes: NDArray[np.float32], mapping: NDArray[np.float64], shape: Se
     return result
 
 
-def resample_cubic(array: NDArray[Any], grid: Grid, target: Grid, fill: float = 0.0) -> NDArray[np.float32]:
+def resample_cubic(array: Voxels, grid: Grid, target: Grid, fill: float = 0.0) -> NDArray[np.float32]:
     """`resample` for scans. One cubic warp within the slices and one across them take a tenth of a spline's time."""
     array, grid, wanted = grid.to_standard(array), grid.standard, target.standard
     old = np.linalg.inv(grid.affine) @ wanted.affine
@@ -62,7 +64,7 @@ def resample_cubic(array: NDArray[Any], grid: Grid, target: Grid, fill: float = 
     return target.from_standard(moved)
 
 
-def coarsened(array: NDArray[Any], grid: Grid, spacing: float | Sequence[float]) -> tuple[NDArray[np.float32], Grid]:
+def coarsened(array: Voxels, grid: Grid, spacing: float | Sequence[float]) -> tuple[NDArray[np.float32], Grid]:
     """Average whole blocks of voxels, so that each side comes as near to `spacing` as it can."""
     factors = np.clip(np.rint(np.divide(spacing, grid.spacing)), 1, grid.shape).astype(int)
     blocks = array
@@ -72,7 +74,7 @@ def coarsened(array: NDArray[Any], grid: Grid, spacing: float | Sequence[float])
         for start in range(1, factor):
             total += planes[start::factor]
         blocks = np.moveaxis(total, 0, axis)
-    blocks = np.ascontiguousarray(blocks / np.float32(factors.prod()))
+    means = np.ascontiguousarray(blocks / np.float32(factors.prod()), np.float32)
     step = np.diag([*factors, 1.0])
     step[:3, 3] = (factors - 1) / 2
-    return blocks, Grid(blocks.shape, grid.affine @ step)
+    return means, Grid(means.shape, grid.affine @ step)

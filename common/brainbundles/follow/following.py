@@ -45,7 +45,7 @@ class Following:
     cases: list[Row]
 
     def __str__(self) -> str:
-        lines = [f"{row['case']}: {row['response'].replace('_', ' ')}. {row['message']}" for row in self.changes]
+        lines = [f"{row['case']}: {str(row['response']).replace('_', ' ')}. {row['message']}" for row in self.changes]
         return "\n".join([*lines, NOTICE])
 
 

@@ -45,13 +45,13 @@ def _positions(course: Course) -> list[float]:
 
 
 def _chart(course: Course, title: str, series: Sequence[tuple[str, Colour, str]]) -> Chart:
-    highest = max(row.get(column) or 0 for row in course.rows for *_, column in series) or 1
+    highest = max(number(row.get(column) or 0) for row in course.rows for *_, column in series) or 1
     unit = 10.0 ** np.floor(np.log10(highest))
     top, curves = float(np.ceil(highest / unit) * unit), []
     for name, colour, column in series:
         known = ((x, row) for x, row in zip(_positions(course), course.rows, strict=True) if column in row)
         points = [
-            (x, round(HEIGHT * (1 - row[column] / top), 1), row["response"] != NOT_ASSESSABLE) for x, row in known
+            (x, round(HEIGHT * (1 - number(row[column]) / top), 1), row["response"] != NOT_ASSESSABLE) for x, row in known
         ]
         curves.append(Curve(name, colour, points))
     return Chart(title, top, curves)
@@ -84,7 +84,7 @@ def _places(course: Course, baseline: Anatomy) -> Iterator[tuple[str, NDArray[An
     ]
     yield from first[:1]
     for visit in course.visits:
-        if (change := course.changes.get(visit.row["case"])) and (now := visit.anatomy):
+        if (change := course.changes.get(str(visit.row["case"]))) and (now := visit.anatomy):
             for lesion, match in zip(now.lesions, change.matches, strict=False):
                 if match.event == "new":
                     yield (

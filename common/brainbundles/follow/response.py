@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from brainbundles.engines.handler import Row
+from brainbundles.core.types import Row
 from brainbundles.exams.metrics.lesion_sizes import WHOLE
 from brainbundles.exams.reports.row import volume_columns
 from brainbundles.exams.task import MENINGIOMA, METASTASES, Task
@@ -118,11 +118,12 @@ class Course:
         for name in visit.anatomy.regions if visit.anatomy else ():
             row[f"{name}_ml"] = now = visit.row[f"{name}_ml"]
             if visit.row["visit"] and (start := self.visits[0].row.get(f"{name}_ml")) is not None:
-                row |= {f"{name}_change_ml": round(now - start, 3), f"{name}_change_percent": percent(now, start)}
+                row[f"{name}_change_ml"] = round(number(now) - number(start), 3)
+                row[f"{name}_change_percent"] = percent(number(now), number(start))
         if visit.anatomy and self.measured in visit.anatomy.parts:
             row["burden_mm2"] = burden = self.disease(visit.anatomy, self.measured).burden
             if self.rows and visit.row["visit"]:
-                row["burden_change_percent"] = percent(burden, self.rows[0].get("burden_mm2"))
+                row["burden_change_percent"] = percent(burden, number(self.rows[0].get("burden_mm2") or 0))
         return row
 
     def _assessed(self, visit: FollowedVisit, before: Sequence[FollowedVisit]) -> Row:
@@ -132,7 +133,7 @@ class Course:
             return {"response": NOT_ASSESSABLE, "message": " ".join(dict.fromkeys(obstacles))}
         earlier = usable(before)
         (_, baseline), (last, previous) = earlier[0], earlier[-1]
-        self.changes[visit.row["case"]] = change = compare_lesions(previous, now)
+        self.changes[str(visit.row["case"])] = change = compare_lesions(previous, now)
         names = {"patient": self.patient, "case": visit.row["case"], "earlier_case": last.row["case"]}
         self.matches += [
             names | {"lesion": lesion, "event": event, "earlier_lesions": " ".join(map(str, sources))}

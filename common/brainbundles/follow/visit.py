@@ -12,7 +12,7 @@ from nibabel.affines import apply_affine, from_matvec
 from numpy.typing import NDArray
 from scipy import linalg
 
-from brainbundles.engines.handler import Row
+from brainbundles.core.types import Row
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.metrics.lesion_sizes import WHOLE, Diameters, Part, connected_parts

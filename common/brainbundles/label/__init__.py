@@ -2,12 +2,12 @@
 
 import sys
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from brainbundles.core.errors import BundleError
 
 
-def _unavailable(*args: Any, **kwargs: Any) -> NoReturn:
+def _unavailable(*args: object, **kwargs: object) -> NoReturn:
     raise BundleError("this server takes and gives NIfTI and NRRD. For DICOM SEG, use brainbundles predict.")
 
 

@@ -9,13 +9,18 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict, cast
 
 from brainbundles.core.files import read_json, write_json
 
 # Slicer follows an upload at once with the Run or the Submit that caused it.
 FOLLOWS_SECONDS = 120
-Params = Mapping[str, Any]
+Params = Mapping[str, object]
+
+
+class _Segment(TypedDict):
+    name: str
+    idx: NotRequired[int]
 
 
 def client_of(params: Params) -> str:
@@ -29,7 +34,7 @@ def from_slicer(params: Params) -> bool:
 
 def sent_segments(params: Params) -> dict[int, str]:
     """Return the name of each value in a label. The plug-in's `idx` also counts the segments that it leaves out."""
-    listed: Sequence[Params] = params.get("label_info") or []
+    listed = cast(Sequence[_Segment], params.get("label_info") or [])
     return {
         place if from_slicer(params) else each.get("idx", place): str(each["name"])
         for place, each in enumerate(listed, start=1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import brainbundles.label  # noqa: F401  # its stand-in must precede MONAI Label
 
@@ -21,19 +21,21 @@ from brainbundles.core.progress import NOTICE, show_messages
 from brainbundles.exams.bundle_task import bundle_task
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.task import Task
+from brainbundles.label.clients import Params
 from brainbundles.label.models import Classifier, Segmenter
 from brainbundles.label.ranking import InOrder, MostUncertain
 from brainbundles.label.segments import all_segments
+from brainbundles.label.server import Conf
 from brainbundles.label.store import Store
 from brainbundles.label.tuning import Tuner
 from brainbundles.label.uploads import PrivateSessions, uploaded, uploaded_exam
 from brainbundles.label.workspace import Workspace
 
+type Models = dict[str, Segmenter | Classifier]
+
 
 class BrainApp(MONAILabelApp):
-    """`conf` holds the `bundle`, the `output_dir`, the sequence to `view`, the `choices` of scans, and `settings`."""
-
-    def __init__(self, app_dir: str, studies: str, conf: dict[str, Any]) -> None:
+    def __init__(self, app_dir: str, studies: str, conf: Conf) -> None:
         show_messages()
         name = folder_name(bundle := Path(conf["bundle"]))
         bundles, self.first = shipped() | {name: bundle}, "sasnet" if bundle_classes(bundle) else name
@@ -53,28 +55,28 @@ class BrainApp(MONAILabelApp):
     def init_datastore(self) -> Store:
         return self.store
 
-    def init_infers(self) -> dict[str, Any]:
+    def init_infers(self) -> Models:
         kinds = {name: Classifier if bundle_classes(folder) else Segmenter for name, folder in self.bundles.items()}
         return {name: kinds[name](self.bundles[name], **self.settings) for name in (self.first, *self.bundles)}
 
-    def init_trainers(self) -> dict[str, Any]:
+    def init_trainers(self) -> dict[str, Tuner]:
         return {self.first: self.tuner}
 
-    def init_strategies(self) -> dict[str, Any]:
-        self.ranking = MostUncertain(self.datastore(), lambda: next(iter(self.models().values())))
+    def init_strategies(self) -> dict[str, InOrder]:
+        self.ranking = MostUncertain(self.datastore(), lambda: cast(Segmenter, next(iter(self.models().values()))))
         return {"uncertain": self.ranking, "in_order": InOrder(self.datastore())}
 
     def _load_sessions(self, load: bool = False) -> PrivateSessions:
         return PrivateSessions()
 
-    def models(self) -> dict[str, Any]:
+    def models(self) -> Models:
         """Put each newly tuned bundle first, since that is the model that ranks, and that Slicer runs unasked."""
         for run in reversed(self.tuner.finished()):
             if run.name not in self._infers and self._fits(find_bundle(run), self.workspace.task):
-                self._infers: dict[str, Any] = {run.name: Segmenter(find_bundle(run), **self.settings)} | self._infers
+                self._infers: Models = {run.name: Segmenter(find_bundle(run), **self.settings)} | self._infers
         return self._infers
 
-    def info(self) -> dict[str, Any]:
+    def info(self) -> dict[str, object]:
         self.models()
         self.ranking.last_request = time.monotonic()
         return super().info()
@@ -83,7 +85,7 @@ class BrainApp(MONAILabelApp):
         super().on_init_complete()
         self.ranking.rank_when_idle(lambda: processes("train"))
 
-    def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
+    def next_sample(self, request: Params) -> dict[str, object]:
         if request["strategy"] not in self._strategies:
             raise unknown("strategy", request["strategy"], self._strategies)
         if sample := super().next_sample(request):
@@ -91,18 +93,18 @@ class BrainApp(MONAILabelApp):
             sample["checksum"] = self.store.checksum(sample["id"])
         return sample
 
-    def _exam(self, request: dict[str, Any]) -> dict[str, Exam | bool]:
-        """Return a request's exam as `image`, and whether it was `uploaded`, and so has the grid that Slicer has."""
+    def _exam(self, request: Params) -> tuple[Exam, bool]:
+        """Return a request's exam, and whether it was uploaded, and so has the grid that Slicer has."""
         name, workspace = str(request["image"]), self.workspace
         chosen = str(request["sequence"]) if request.get("sequence") in workspace.task.sequences else None
         if upload := None if name in workspace.exams else uploaded(name):
             if is_picture(upload):
                 raise BundleError("a 2D picture is no exam. Send a volume, or use the model saetcn.")
-            return {"image": uploaded_exam(upload, workspace.task, chosen), "uploaded": True}
+            return uploaded_exam(upload, workspace.task, chosen), True
         case = self.store.case(name, request)
         if chosen and case in workspace.given:
             workspace.note(case, chosen)
-        return {"image": workspace.exam(case), "uploaded": case not in workspace.own}
+        return workspace.exam(case), case not in workspace.own
 
     def _picture(self, model: Classifier, image: str) -> Path:
         upload = uploaded(image)
@@ -112,14 +114,15 @@ class BrainApp(MONAILabelApp):
             raise BundleError(f"{task} reads a 2D picture, uploaded or in the studies. For exams, use {self.first}.")
         return picture
 
-    def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
+    def infer(self, request: Params, datastore: Store | None = None) -> dict[str, object]:
         """MONAI Label's own would open any path that a request names."""
-        if (model := self.models().get(request["model"])) is None:
+        if (model := self.models().get(str(request["model"]))) is None:
             raise unknown("model", request["model"], self.models())
+        file: str | None = None
         if isinstance(model, Segmenter):
-            file, params = model(request | self._exam(request))
+            file, params = model(request, *self._exam(request))
         else:
-            file, params = model(request | {"image": self._picture(model, str(request["image"]))})
+            params = model(self._picture(model, str(request["image"])))
         return {"label": file, "tag": "original", "file": file, "params": params}
 
     def bundle_path(self, model: str) -> str:
@@ -130,5 +133,5 @@ class BrainApp(MONAILabelApp):
         self.workspace.trainable()
         return os.path.join(os.devnull, "none")
 
-    def train(self, request: dict[str, Any]) -> dict[str, Any]:
+    def train(self, request: Params) -> dict[str, object]:
         return self.tuner(request, self.datastore())

@@ -6,7 +6,6 @@ import logging
 import threading
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from monai.engines import IterationEvents
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
@@ -14,6 +13,7 @@ from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from brainbundles.core.catalog import METADATA, bundle_classes
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json
+from brainbundles.core.types import Overrides
 from brainbundles.engines.case import Case, verdict
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.exams.bundle_task import bundle_task
@@ -22,7 +22,7 @@ from brainbundles.exams.metrics.lesion_sizes import region_volumes
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.masks import write_mask
 from brainbundles.exams.tensors import plain
-from brainbundles.label.clients import from_slicer
+from brainbundles.label.clients import Params, from_slicer
 from brainbundles.label.segments import label_segments, segment_names, unsheared, write_nrrd
 from brainbundles.label.store import scratch_file
 from brainbundles.slices.case import SliceCase
@@ -46,7 +46,7 @@ def _status(item: Case) -> dict[str, str | None]:
 class _Model(InferTask):
     """Loads its bundle at the first request."""
 
-    def __init__(self, bundle: Path, settings: dict[str, Any], kind: str, *shape: Any, **config: Any) -> None:
+    def __init__(self, bundle: Path, settings: Overrides, kind: str, *shape: object, **config: object) -> None:
         super().__init__(kind, *shape, read_json(bundle / METADATA)["description"], config)
         self.bundle, self.settings = bundle, settings
 
@@ -59,7 +59,7 @@ class _Model(InferTask):
 
 
 class Segmenter(_Model):
-    def __init__(self, bundle: Path, **settings: Any) -> None:
+    def __init__(self, bundle: Path, **settings: object) -> None:
         self.task, settings = bundle_task(bundle), settings | {"allow_missing": True}
         segments, sequences = label_segments(self.task), [BY_NAME, *self.task.sequences]
         super().__init__(bundle, settings, InferType.SEGMENTATION, segments, 3, sequence=sequences)
@@ -86,13 +86,13 @@ class Segmenter(_Model):
         chances = chances * (chances > 0.05)
         return float(((chances.minimum(1 - chances).sum(1) + 1) / (chances.sum(1) + 1)).mean())
 
-    def __call__(self, request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    def __call__(self, request: Params, exam: Exam, uploaded: bool) -> tuple[str, dict[str, object]]:
         if (suffix := request.get("result_extension") or ".nii.gz") not in (".nii.gz", ".nrrd"):
             raise BundleError(f"a mask cannot be sent as {suffix!r}. Ask for .nii.gz or .nrrd.")
-        case, path = self.segment(request["image"]), scratch_file(suffix)
+        case, path = self.segment(exam), scratch_file(str(suffix))
         mask, status = case["mask"], _status(case)
         if suffix == ".nrrd":
-            write_nrrd(path, mask, mask.grid if request["uploaded"] else unsheared(mask.grid))
+            write_nrrd(path, mask, mask.grid if uploaded else unsheared(mask.grid))
         else:
             write_mask(path, mask)
         names = segment_names(mask, in_order=suffix == ".nrrd")
@@ -101,18 +101,17 @@ class Segmenter(_Model):
             reasons = status["message"].replace(f"{case['exam'].source}: ", "")
             names[f"{str(status['status']).upper()}: {reasons}"] = max(names.values()) + 1
         found = {"label_names": names, "sequences": [s for s in self.task.sequences if s in case["exam"].images]}
-        return str(path), found | status | region_volumes(mask.labels, mask) | {
-            "expected_dice": case.get("expected_dice")
-        }
+        volumes = region_volumes(mask.labels, mask)
+        return str(path), {**found, **status, **volumes, "expected_dice": case.get("expected_dice")}
 
 
 class Classifier(_Model):
-    def __init__(self, bundle: Path, **settings: Any) -> None:
+    def __init__(self, bundle: Path, **settings: object) -> None:
         super().__init__(bundle, settings, InferType.CLASSIFICATION, bundle_classes(bundle), 2)
 
-    def __call__(self, request: dict[str, Any]) -> tuple[None, dict[str, Any]]:
+    def __call__(self, picture: Path) -> dict[str, object]:
         with TURN:
-            (item,) = self.pipeline([SliceCase(slice=Slice(request["image"].name, request["image"]))])
+            (item,) = self.pipeline([SliceCase(slice=Slice(picture.name, picture))])
         scores = sorted(enumerate(item["probabilities"].items()), key=lambda each: -each[1][1])
         ranked = [{"idx": index, "label": name, "score": chance} for index, (name, chance) in scores]
-        return None, answer(item, "label") | {"prediction": ranked, "note": assumption(self.labels)} | _status(item)
+        return {**answer(item, "label"), "prediction": ranked, "note": assumption(self.labels), **_status(item)}

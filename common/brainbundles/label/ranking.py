@@ -7,11 +7,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 from monailabel.interfaces.tasks.strategy import Strategy
 
 from brainbundles.core.errors import case_error
+from brainbundles.label.clients import Params
 from brainbundles.label.models import TURN, Segmenter
 from brainbundles.label.store import Store
 
@@ -30,7 +30,7 @@ class InOrder(Strategy):
     def doubts(self) -> dict[str, float]:
         return dict.fromkeys(self.store.get_unlabeled_images(), 0.0)
 
-    def __call__(self, request: dict[str, Any], datastore: Store) -> dict[str, Any] | None:
+    def __call__(self, request: Params, datastore: Store) -> dict[str, object] | None:
         doubts = self.doubts()
         for case in sorted(doubts, key=lambda case: (self.served.get(case, 0), -doubts[case])):
             self.served[case] = next(self.turns)

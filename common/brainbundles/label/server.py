@@ -12,15 +12,26 @@ import socket
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.types import Overrides
 
 logger = logging.getLogger(__name__)
 ADDRESS = "127.0.0.1"
 
 
-def serve(studies: Path, port: int, **conf: Any) -> None:
+class Conf(TypedDict):
+    """What the app is told: the sequence to `view`, the `choices` of scans, and `settings` for every model."""
+
+    bundle: str | Path
+    output_dir: str | Path
+    view: str | None
+    choices: Overrides
+    settings: Overrides
+
+
+def serve(studies: Path, port: int, **conf: Unpack[Conf]) -> None:
     """Serve until interrupted. Port 0 takes any free one."""
     try:
         listener = socket.create_server((ADDRESS, port))

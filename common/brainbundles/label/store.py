@@ -6,7 +6,7 @@ import hashlib
 import secrets
 import tempfile
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from monailabel.interfaces.datastore import Datastore
 
@@ -49,10 +49,10 @@ class Store(Datastore):
     def list_images(self) -> list[str]:
         return list(self.workspace.exams)
 
-    def get_labeled_images(self, label_tag: str | None = None, labels: Any = None) -> list[str]:
+    def get_labeled_images(self, label_tag: str | None = None, labels: object = None) -> list[str]:
         return sorted(self.workspace.labelled)
 
-    def get_unlabeled_images(self, label_tag: str | None = None, labels: Any = None) -> list[str]:
+    def get_unlabeled_images(self, label_tag: str | None = None, labels: object = None) -> list[str]:
         return [case for case in self.list_images() if case not in self.workspace.labelled]
 
     def get_image_uri(self, image_id: str) -> str:
@@ -63,7 +63,7 @@ class Store(Datastore):
             self._views[image_id] = path
         return str(self._views[image_id])
 
-    def get_image_info(self, image_id: str) -> dict[str, Any]:
+    def get_image_info(self, image_id: str) -> dict[str, str]:
         return {"name": f"{self.workspace.exam(image_id).case.replace('/', '_')}.nii.gz"}
 
     def _labels(self, case: str) -> dict[str, Path]:
@@ -82,31 +82,31 @@ class Store(Datastore):
     def get_label_uri(self, label_id: str, label_tag: str) -> str:
         return str(self._labels(label_id).get(label_tag, ""))
 
-    def get_label_info(self, label_id: str, label_tag: str) -> dict[str, Any]:
+    def get_label_info(self, label_id: str, label_tag: str) -> dict[str, str]:
         return {"name": path.name} if (path := self._labels(label_id).get(label_tag)) else {}
 
-    def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: dict[str, Any]) -> str:
+    def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: Params) -> str:
         if label_tag != FINAL:
             raise BundleError(f"labels are saved as {FINAL!r}, not {label_tag!r}. Every earlier version is kept.")
         self.workspace.save(case := self.case(image_id, label_info), Path(label_filename), sent_segments(label_info))
         return case
 
-    def add_image(self, image_id: str, image_filename: str, image_info: dict[str, Any]) -> str:
+    def add_image(self, image_id: str, image_filename: str, image_info: Params) -> str:
         if image_id in self.workspace.own and not client_of(image_info):
             raise BundleError(f"there is already a case {image_id!r}. Give the volume another name.")
         case = self.workspace.add(image_id, Path(image_filename))
         self.clients.uploaded(image_info, image_id, case)
         return case
 
-    def datalist(self) -> list[dict[str, Any]]:
+    def datalist(self) -> list[dict[str, str]]:
         return [{"image": case, "label": self.get_label_uri(case, FINAL)} for case in self.get_labeled_images()]
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> dict[str, object]:
         done = len(self.workspace.labelled)
         return {"total": len(self.workspace.exams), "completed": done, "label_tags": {FINAL: done}}
 
-    def json(self) -> dict[str, Any]:
-        def entry(case: str) -> dict[str, Any]:
+    def json(self) -> dict[str, object]:
+        def entry(case: str) -> dict[str, object]:
             labels = {tag: {"ext": ".nii.gz", "info": {"name": path.name}} for tag, path in self._labels(case).items()}
             return {"image": {"ext": ".nii.gz", "info": self.get_image_info(case)}, "labels": labels}
 
@@ -116,11 +116,11 @@ class Store(Datastore):
     def refresh(self) -> None:
         self._views.clear()
 
-    def update_image_info(self, image_id: str, info: dict[str, Any]) -> None:
+    def update_image_info(self, image_id: str, info: Params) -> None:
         """The server notes here when it served a case, which the strategies keep for themselves."""
         self.workspace.exam(image_id)
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise BundleError("this server only reads the studies and adds labels. Use the files in its output folder.")
 
     set_name = set_description = remove_image = remove_label = update_label_info = _refuse

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from monailabel.interfaces.tasks.train import TrainTask
 
@@ -12,9 +11,11 @@ from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json, write_json
 from brainbundles.core.outputs.results_folder import is_run
 from brainbundles.core.tables import read_table
+from brainbundles.core.types import Config
 from brainbundles.engines.runs import train
 from brainbundles.engines.training.run_folder import CONFIG, HISTORY
 from brainbundles.exams.training.task_choice import UNCHANGED
+from brainbundles.label.clients import Params
 from brainbundles.label.workspace import Workspace
 
 OPTIONS = {"max_epochs": 4, "steps_per_epoch": 100}
@@ -23,7 +24,7 @@ MIN_FOR_VALIDATION = 5
 DONE = "done.json"
 
 
-def chosen_options(request: dict[str, Any]) -> list[int]:
+def chosen_options(request: Params) -> list[int]:
     """Only whole numbers pass from a request into the config, which would run text as code."""
     values = {name: str(request.get(name, default)) for name, default in OPTIONS.items()}
     for name, value in values.items():
@@ -35,11 +36,11 @@ def chosen_options(request: dict[str, Any]) -> list[int]:
 class Tuner(TrainTask):
     """Each run starts from `bundle`, and learns from the latest label of every case."""
 
-    def __init__(self, bundle: Path, workspace: Workspace, **settings: Any) -> None:
+    def __init__(self, bundle: Path, workspace: Workspace, **settings: object) -> None:
         super().__init__("Fine-tunes on the saved labels. The result appears as a new model.")
         self.bundle, self.workspace, self.settings = bundle, workspace, settings
 
-    def config(self) -> dict[str, Any]:
+    def config(self) -> dict[str, int]:
         return dict(OPTIONS)
 
     def runs(self) -> list[Path]:
@@ -49,7 +50,7 @@ class Tuner(TrainTask):
     def finished(self) -> list[Path]:
         return [run for run in self.runs() if (run / DONE).exists() and (run / RUN_BUNDLE / METADATA).exists()]
 
-    def stats(self) -> dict[str, Any]:
+    def stats(self) -> dict[str, object]:
         """Describe the newest run in the words of Slicer's progress bar."""
         run = next(iter(self.runs()), None)
         if run is None or not is_run(run):
@@ -60,12 +61,12 @@ class Tuner(TrainTask):
             stats["best_metric"] = max(scores)
         return stats | (read_json(run / DONE) if (run / DONE).exists() else {})
 
-    def __call__(self, request: dict[str, Any], datastore: Any) -> dict[str, Any]:
+    def __call__(self, request: Params, datastore: object) -> dict[str, object]:
         epochs, steps = chosen_options(request)
         run = self.workspace.runs / f"tuned_{max((int(run.name[-3:]) for run in self.runs()), default=0) + 1:03d}"
         dataset, patients = self.workspace.write_dataset()
         # The labels so far may lack a region or a sequence, and must not change the task. Version 0.1 knew only one.
-        settings = dict(self.settings)
+        settings: Config = dict(self.settings)
         if "task" in read_json(self.bundle / "configs" / "train.json"):
             settings["task"] = UNCHANGED
         training = train(

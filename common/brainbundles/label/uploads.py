@@ -5,9 +5,8 @@ from __future__ import annotations
 import tempfile
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
 
-from monailabel.utils.sessions import Sessions
+from monailabel.utils.sessions import SessionInfo, Sessions
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.inputs.tree import DETACHED_SUFFIXES, volume_stem
@@ -46,10 +45,12 @@ class PrivateSessions(Sessions):
     def __init__(self) -> None:
         super().__init__(str(Path(tempfile.gettempdir(), "sessions")))
 
-    def get_session(self, session_id: str, update_ts: bool = True, fetch_cache: bool = True) -> Any:
+    def get_session(self, session_id: str, update_ts: bool = True, fetch_cache: bool = True) -> SessionInfo | None:
         return super().get_session(session_id, update_ts) if session_id in self else None
 
-    def add_session(self, data_file: str, expiry: int = 0, uncompress: bool = False, session_id: Any = None) -> Any:
+    def add_session(
+        self, data_file: str, expiry: int = 0, uncompress: bool = False, session_id: str | None = None
+    ) -> tuple[str, SessionInfo]:
         if uncompress:
             raise BundleError("archives are not unpacked. Send the files themselves, or a zip of DICOM as it is.")
         return super().add_session(data_file, expiry)

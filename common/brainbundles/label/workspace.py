@@ -106,7 +106,7 @@ class Workspace:
         """Return a case's saved labels, oldest first."""
         return sorted((self.labels / self.exam(case).case).glob("seg-[0-9][0-9][0-9][0-9].nii.gz"))
 
-    def view(self, case: str, sequence: str | None = None) -> tuple[NDArray[np.generic], Grid]:
+    def view(self, case: str, sequence: str | None = None) -> tuple[Voxels, Grid]:
         """Return the voxels of `sequence` if it lies on the mask's grid, and else those of the scan that sets it."""
         exam = self.exam(case)
         if case not in self.own:

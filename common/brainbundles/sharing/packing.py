@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Iterator
 from importlib import metadata as installed
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any
+from typing import overload
 
 from monai.bundle import ConfigParser
 
@@ -19,6 +19,7 @@ from brainbundles.core.digests import PACKAGE, code_digest
 from brainbundles.core.errors import BundleError, plain_errors
 from brainbundles.core.files import read_json, write_bytes
 from brainbundles.core.renames import read_config
+from brainbundles.core.types import Config
 from brainbundles.engines import host
 from brainbundles.engines.startup import FIND_CODE
 from brainbundles.engines.weights import load_weights
@@ -52,7 +53,11 @@ def _code(package: str) -> Iterator[tuple[str, bytes]]:
             )
 
 
-def _renamed(node: Any, package: str, file: Path) -> Any:
+@overload
+def _renamed(node: Config, package: str, file: Path) -> Config: ...
+@overload
+def _renamed(node: object, package: str, file: Path) -> object: ...
+def _renamed(node: object, package: str, file: Path) -> object:
     """Point a config at `package`, and refuse one that holds a path."""
     if isinstance(node, dict):
         return {key: _renamed(value, package, file) for key, value in node.items()}
@@ -65,7 +70,7 @@ def _renamed(node: Any, package: str, file: Path) -> Any:
     return re.sub(rf"\b{OURS}\.(?=[a-z])", f"{package}.", node)
 
 
-def _finding_code(config: dict[str, Any], package: str) -> dict[str, Any]:
+def _finding_code(config: Config, package: str) -> Config:
     """Have a config put its package on the path before it needs it."""
     if "initialize" in config:
         start = f"$importlib.import_module('{package}.engines.startup')."
@@ -80,7 +85,7 @@ def _finding_code(config: dict[str, Any], package: str) -> dict[str, Any]:
     return config
 
 
-def _metadata(bundle: Path) -> dict[str, Any]:
+def _metadata(bundle: Path) -> Config:
     """Give the true input size and the packages that the code needs, and check that the network loads as the zoo's
     tools load it."""
     metadata, parser = read_json(bundle / METADATA), ConfigParser(read_config(bundle / "configs" / "inference.json"))

@@ -22,7 +22,7 @@ class Answer:
     """The `row` that `predictions.csv` would have, without its paths, and a `mask` if the bundle gives one."""
 
     mask: NDArray[np.bool_] | None
-    row: dict[str, str | float | None]
+    row: Row
 
 
 class SliceModel:

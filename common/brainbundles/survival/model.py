@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +13,15 @@ from scipy import optimize, special
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json, write_json
+from brainbundles.core.types import Row, number
 
 FORMAT = 1
 # The spread of the prior on each weight, in log days for one standard deviation. Age is known to matter. The
 # tumour's features are many and weak, and with a wide prior they would fit the noise of a few hundred patients.
 AGE_PRIOR, TUMOUR_PRIOR = 1.0, 0.1
-Rows = Sequence[Mapping[str, Any]]
 
 
-def _inputs(rows: Rows, features: Sequence[str]) -> NDArray[np.float64]:
+def _inputs(rows: Sequence[Row], features: Sequence[str]) -> NDArray[np.float64]:
     """Volumes, counts and ratios are skewed, so all but age enter by their logarithm."""
     values = np.array([[row[name] for name in features] for row in rows], np.float64)
     return np.where(np.array(features) == "age", values, np.log1p(values))
@@ -37,9 +36,9 @@ class SurvivalModel:
     bias: float
 
     @classmethod
-    def fit(cls, rows: Rows, features: Sequence[str]) -> SurvivalModel:
+    def fit(cls, rows: Sequence[Row], features: Sequence[str]) -> SurvivalModel:
         """Each row has the `features`, `days` and `died`."""
-        inputs, logs = _inputs(rows, features), np.log([row["days"] for row in rows])
+        inputs, logs = _inputs(rows, features), np.log([number(row["days"]) for row in rows])
         died, mean, spread = np.array([row["died"] for row in rows]), inputs.mean(0), inputs.std(0) + 1e-6
         priors = np.where(np.array(features) == "age", AGE_PRIOR, TUMOUR_PRIOR)
 
@@ -54,7 +53,7 @@ class SurvivalModel:
         weights = best[2:] / spread
         return cls(list(features), weights.tolist(), float(best[0] - weights @ mean))
 
-    def days(self, rows: Rows) -> NDArray[np.float64]:
+    def days(self, rows: Sequence[Row]) -> NDArray[np.float64]:
         return np.exp(self.bias + _inputs(rows, self.features) @ self.weights)
 
     def write(self, path: Path) -> None:
@@ -68,7 +67,7 @@ class SurvivalModel:
         return cls(stored["features"], stored["weights"], stored["bias"])
 
 
-def cross_validated_days(rows: Rows, features: Sequence[str], folds: int, seed: int) -> NDArray[np.float64]:
+def cross_validated_days(rows: Sequence[Row], features: Sequence[str], folds: int, seed: int) -> NDArray[np.float64]:
     """Predict each patient by a model of the other folds."""
     parts, days = np.random.default_rng(seed).permutation(len(rows)) % folds, np.empty(len(rows))
     for part in np.unique(parts):

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +16,7 @@ from brainbundles.core.outputs.results_folder import claim_folder
 from brainbundles.core.progress import NOTICE, progress_bar
 from brainbundles.core.tables import write_table
 from brainbundles.core.threads import ahead
+from brainbundles.core.types import Row
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_masks
 from brainbundles.exams.task import GLIOMA
@@ -26,7 +26,6 @@ from brainbundles.survival.shape import FEATURES, shape_features
 from brainbundles.survival.table import Outcome, masks_of, read_outcomes
 
 logger = logging.getLogger(__name__)
-Row = dict[str, Any]
 TABLE, SUMMARY, MODEL = OUTPUTS = "survival.csv", "summary.csv", "model.json"
 MODELS = {"model": ("age", *FEATURES), "age_alone": ("age",)}
 MIN_DEATHS, NAMED = 10, 5
@@ -53,7 +52,7 @@ class Survival:
             censored = sum(not row["died"] for row in used)
             lines = [f"Split: cross-validation by patient. Scored {len(used)} patients, {censored} of them censored."]
         for message in dict.fromkeys(row["message"] for row in self.cases if row["status"] == "left_out"):
-            names = [row["patient"] for row in self.cases if row["message"] == message]
+            names = [str(row["patient"]) for row in self.cases if row["message"] == message]
             more = f", and the others in {TABLE}" if len(names) > NAMED else ""
             lines.append(f"Left out {len(names)} with {message}: {', '.join(names[:NAMED])}{more}.")
         if self.summary:
@@ -102,7 +101,7 @@ def _scores(rows: Sequence[Row], folds: int, seed: int) -> dict[str, dict[str, E
     return summary
 
 
-def _enter(rows: Sequence[Row], name: str, days: NDArray[np.float64]) -> None:
+def _enter(rows: Sequence[Row], name: str, days: Floats) -> None:
     for row, value in zip(rows, days.tolist(), strict=True):
         row |= {f"{name}_days": value, f"{name}_class": CLASSES[survival_class(value)]}
 
@@ -121,7 +120,7 @@ def model_survival(
     used, matched = [row for row in rows if row["status"] == "ok"], {mask.case for some in paired for mask in some}
     unpaired = [mask.case for mask in found if mask.case not in matched]
     rows += [{"patient": case, "case": case, "status": "left_out", "message": "no row"} for case in unpaired]
-    if not stored and (deaths := sum(row["died"] for row in used)) < MIN_DEATHS:
+    if not stored and (deaths := sum(bool(row["died"]) for row in used)) < MIN_DEATHS:
         raise BundleError(
             f"{table}: {deaths} patients with a mask have died, and a model needs {MIN_DEATHS}. Add more."
         )

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
+
+from brainbundles.core.types import Floats, Integers
 
 CLASSES = ("short", "mid", "long")
 # 10 and 15 months.
 SHORT_DAYS, LONG_DAYS = 300, 450
 
 
-def survival_class(days: Any) -> Any:
+def survival_class(days: float | Floats) -> Integers:
     return np.greater_equal(days, SHORT_DAYS).astype(int) + np.greater(days, LONG_DAYS)
 
 
 class SurvivalScores:
     """A censored patient counts for accuracy only if already a long survivor, and for the errors in days never."""
 
-    def __init__(self, predicted: NDArray[Any], days: NDArray[Any], died: NDArray[np.bool_]) -> None:
+    def __init__(self, predicted: Floats, days: Floats, died: NDArray[np.bool_]) -> None:
         self.predicted, self.days, self.died = predicted, days, died
         self.classed, self.right = died | (days > LONG_DAYS), survival_class(predicted) == survival_class(days)
         self.ordered = died[:, None] & ((days[:, None] < days) | ((days[:, None] == days) & ~died))

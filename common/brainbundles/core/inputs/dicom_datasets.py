@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import warnings
-from typing import Any
 
 import pydicom
 
@@ -29,7 +28,7 @@ def read_dataset(file: DicomFile, *, pixels: bool = False) -> pydicom.Dataset:
     return dataset
 
 
-def tag_values(dataset: pydicom.Dataset, keyword: str) -> list[Any]:
+def tag_values(dataset: pydicom.Dataset, keyword: str) -> list[object]:
     try:
         value = dataset.get(keyword)
     except (ValueError, OverflowError):  # an anonymiser's word in the place of a number

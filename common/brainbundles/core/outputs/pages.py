@@ -8,7 +8,6 @@ import hashlib
 import io
 import os
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -42,7 +41,7 @@ def _templates() -> Environment:
     return pages
 
 
-def write_page(path: Path, template: str, **content: Any) -> None:
+def write_page(path: Path, template: str, **content: object) -> None:
     """`template` is a path below the package."""
     page = _templates().get_template(template).render(notice=NOTICE, **content)
     write_bytes(path, page.encode(errors="backslashreplace"))

@@ -5,14 +5,14 @@ from __future__ import annotations
 import io
 import time
 from pathlib import Path
-from typing import Any
 
-from numpy.typing import NDArray
 from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary
 
 from brainbundles.core.files import write_bytes
+from brainbundles.core.types import Voxels
 
 
 class Board:
@@ -23,15 +23,15 @@ class Board:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.events: list[Any] = []
+        self.events: list[Event] = []
 
     def scalar(self, tag: str, value: float, step: int) -> None:
         self._add(summary.scalar(tag, value), step)
 
-    def picture(self, tag: str, pixels: NDArray[Any], step: int) -> None:
+    def picture(self, tag: str, pixels: Voxels, step: int) -> None:
         self._add(summary.image(tag, pixels, dataformats="HWC"), step)
 
-    def _add(self, content: Any, step: int) -> None:
+    def _add(self, content: Summary, step: int) -> None:
         self.events.append(Event(wall_time=time.time(), step=step, summary=content))
 
     def save(self, epoch: int) -> None:

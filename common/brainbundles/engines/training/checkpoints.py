@@ -6,7 +6,6 @@ import logging
 import time
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
 from ignite.engine import Events
 
@@ -33,7 +32,7 @@ class Checkpoints:
         self, run: RunFolder, seen: Seen, validator: CaseEvaluator, interval: int = 1, heads: Sequence[Head] = ()
     ) -> None:
         self.run, self.seen, self.validator, self.interval, self.heads = run, seen, validator, interval, heads
-        self.history: list[dict[str, Any]] = []
+        self.history: list[dict[str, float]] = []
         self.best: float | None = None
         self.before: float | None = None
 

@@ -6,7 +6,7 @@ import copy
 import re
 from collections.abc import Sequence, Sized
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from torch import Tensor
 
@@ -104,7 +104,7 @@ def write_bundle(
     write_bytes(run.bundle / CARD, card.encode())
     terms = Path(parent, "LICENSE").read_bytes() if parent else OWN_TERMS.encode()
     write_bytes(run.bundle / "LICENSE", terms)
-    fresh: dict[str, Any] = {
+    fresh: dict[str, object] = {
         "description": description,
         "data_source": "the user's own",
         "eval_metrics": {"split": "val", **scores} if scores else {},

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor
@@ -68,20 +67,22 @@ class Muon(torch.optim.Optimizer):
                 state["count"] += 1
                 alike[weight.shape if weight.ndim > 1 else None].append(weight)
             for shape, weights in alike.items():
-                means, gradients = (
-                    [self.state[weight]["mean"] for weight in weights],
-                    [weight.grad for weight in weights],
-                )
-                torch._foreach_lerp_(means, gradients, 1 - group["momentum"])  # type: ignore[arg-type]
+                means = [self.state[weight]["mean"] for weight in weights]
+                gradients = [weight.grad for weight in weights if weight.grad is not None]
+                torch._foreach_lerp_(means, gradients, 1 - group["momentum"])
                 (self._kernels if shape else self._vectors)(group, weights, gradients, means)
 
-    def _kernels(self, group: dict[str, Any], weights: list[Tensor], gradients: Any, means: list[Tensor]) -> None:
+    def _kernels(
+        self, group: Mapping[str, float], weights: list[Tensor], gradients: list[Tensor], means: list[Tensor]
+    ) -> None:
         updates = orthogonalise(torch.stack(torch._foreach_lerp(gradients, means, group["momentum"])).flatten(2))
         size = -group["lr"] * 0.2 * max(updates.shape[1:]) ** 0.5
         torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
         torch._foreach_add_(weights, updates.unflatten(2, weights[0].shape[1:]).unbind(), alpha=size)
 
-    def _vectors(self, group: dict[str, Any], weights: list[Tensor], gradients: Any, means: list[Tensor]) -> None:
+    def _vectors(
+        self, group: Mapping[str, float], weights: list[Tensor], gradients: list[Tensor], means: list[Tensor]
+    ) -> None:
         states = [self.state[weight] for weight in weights]
         for state in (state for state in states if "square" not in state):
             state["square"] = torch.zeros_like(state["mean"])

@@ -7,7 +7,6 @@ import copy
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -17,6 +16,7 @@ from brainbundles.core.files import write_json, writing
 from brainbundles.core.outputs import ledger
 from brainbundles.core.outputs.results_folder import is_run
 from brainbundles.core.renames import read_config
+from brainbundles.core.types import Config
 from brainbundles.engines import processes
 
 CONFIG, CHECKPOINT, SPLIT, HISTORY, BOARD = "config.json", "checkpoint.pt", "split.csv", "history.csv", "tensorboard"
@@ -24,7 +24,7 @@ OUTPUTS = (CONFIG, CHECKPOINT, SPLIT, HISTORY, BOARD, RUN_BUNDLE)
 SCRATCH, LOCK = "prepared", "training.lock"
 
 
-def saved_config(folder: Path) -> dict[str, Any]:
+def saved_config(folder: Path) -> Config:
     if not is_run(folder):
         raise BundleError(f"{folder}: no training run to resume here. Give the output_dir of one, or start a new run.")
     return read_config(folder / CONFIG)
@@ -33,13 +33,13 @@ def saved_config(folder: Path) -> dict[str, Any]:
 class RunFolder:
     """Claims `output_dir` for a run with this `config`, and names the files in it."""
 
-    def __init__(self, config: dict[str, Any]) -> None:
+    def __init__(self, config: Config) -> None:
         self.config = copy.deepcopy(config)
         self.path = Path(config["output_dir"])
         self.resumed = config["resume"] is not None
         self.bundle, self.scratch = self.path / RUN_BUNDLE, ledger.scratch(self.path, SCRATCH)
         self.checkpoint, self.split_file = self.path / CHECKPOINT, self.path / SPLIT
-        self.close: Callable[[], Any] = lambda: None
+        self.close: Callable[[], object] = lambda: None
         if processes.rank():  # the folder is the first process's
             return
         lock = FileLock(ledger.scratch(self.path, LOCK), timeout=0, thread_local=False)

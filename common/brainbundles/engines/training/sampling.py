@@ -43,7 +43,7 @@ class PatchDataset(Dataset):
         self.random = np.random.RandomState()
         self.random_steps = [step for step in self.transform.flatten().transforms if isinstance(step, Randomizable)]
 
-    def __getitem__(self, index: Any) -> Mapping[str, object]:
+    def __getitem__(self, index: int) -> Mapping[str, object]:  # type: ignore[override]
         round_, position = divmod(index, len(self.data))
         self.random.seed([self.seed, index])
         for step in self.random_steps:  # they share one generator, since seeding one each is slower than most of them

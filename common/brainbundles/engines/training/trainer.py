@@ -6,8 +6,8 @@ import contextlib
 import logging
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.types import Document
 from brainbundles.engines import hardware, processes
 from brainbundles.engines.training.sampling import Batch, PatchLoader
 from brainbundles.networks.fast.joining import joined
@@ -34,6 +35,10 @@ def trapezoid_schedule(
     total = epochs * steps
     rise, fall = max(warmup * total, 1), max(decay * total, 1)
     return LambdaLR(optimizer, lambda step: max(min((step + 1) / rise, (total - step) / fall, 1.0), 0.0))
+
+
+class Handler(Protocol):
+    def attach(self, engine: PatchTrainer, /) -> object: ...
 
 
 class PatchTrainer(SupervisedTrainer):
@@ -56,7 +61,7 @@ class PatchTrainer(SupervisedTrainer):
         lr_scheduler: LRScheduler | None = None,
         precision: str = "auto",
         frozen_norms: float = 0.0,
-        train_handlers: Sequence[Any] | None = None,
+        train_handlers: Sequence[Handler] | None = None,
     ) -> None:
         device = hardware.check_device(device)
         self.patches, self.lr_scheduler = train_data_loader, lr_scheduler
@@ -150,11 +155,15 @@ class PatchTrainer(SupervisedTrainer):
                 "The last good checkpoint is kept. Check those cases, or train again with a lower --learning_rate."
             )
 
-    def _parts(self) -> dict[str, Any]:
-        parts = {"network": self.network, "optimizer": self.optimizer, "scheduler": self.lr_scheduler}
+    def _parts(self) -> dict[str, nn.Module | Optimizer | LRScheduler]:
+        parts: dict[str, nn.Module | Optimizer | LRScheduler | None] = {
+            "network": self.network,
+            "optimizer": self.optimizer,
+            "scheduler": self.lr_scheduler,
+        }
         return {name: part for name, part in parts.items() if part is not None}
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> dict[str, object]:
         """Return all that the next epoch depends on, as tensors and plain values."""
         kind, keys, *rest = np.random.get_state()
         return {name: part.state_dict() for name, part in self._parts().items()} | {
@@ -168,7 +177,7 @@ class PatchTrainer(SupervisedTrainer):
             },
         }
 
-    def restore(self, snapshot: Mapping[str, Any]) -> None:
+    def restore(self, snapshot: Document) -> None:
         for name, part in self._parts().items():
             part.load_state_dict(snapshot[name])
         if snapshot["scaler"]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import io
 import pickle
-from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -26,7 +25,7 @@ def _view(file: str, offset: int, shape: tuple[int, ...], dtype: str, strides: t
 class _Pickler(cloudpickle.Pickler):
     """Pickles a view of a mapped file as its place in the file, and a class from a script or notebook by its code."""
 
-    def reducer_override(self, value: object) -> Any:
+    def reducer_override(self, value: object) -> object:
         if isinstance(value, np.ndarray):
             whole = value
             while isinstance(whole.base, np.ndarray):

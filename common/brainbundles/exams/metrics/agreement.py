@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from brainbundles.core.intervals import Estimate, estimate_all
+from brainbundles.core.types import Floats, Row
 
 MIN_CASES = 3
 
 
-def agreement(true: NDArray[Any], predicted: NDArray[Any], weights: NDArray[Any]) -> dict[str, float]:
+def agreement(true: Floats, predicted: Floats, weights: Floats) -> dict[str, float]:
     """Return the intraclass correlation for absolute agreement, ICC(A,1), and Bland and Altman's 95% limits."""
     count, errors, sums = weights.sum(), predicted - true, predicted + true
     bias = weights @ errors / count
@@ -28,13 +27,13 @@ def agreement(true: NDArray[Any], predicted: NDArray[Any], weights: NDArray[Any]
     }
 
 
-def volume_agreement(rows: Sequence[Mapping[str, Any]], regions: Sequence[str]) -> dict[str, Estimate]:
+def volume_agreement(rows: Sequence[Row], regions: Sequence[str]) -> dict[str, Estimate]:
     estimates: dict[str, Estimate] = {}
     for region in regions:
         if len(scored := [row for row in rows if f"true_ml_{region}" in row]) >= MIN_CASES:
             true, predicted = (
                 np.array([row[f"{side}_ml_{region}"] for row in scored]) for side in ("true", "predicted")
             )
-            found = estimate_all(functools.partial(agreement, true, predicted), [row["patient"] for row in scored])
+            found = estimate_all(functools.partial(agreement, true, predicted), [str(row["patient"]) for row in scored])
             estimates |= {f"{name}_{region}": each for name, each in found.items()}
     return estimates

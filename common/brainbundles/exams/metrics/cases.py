@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from brainbundles.core.types import Row, number
 from brainbundles.exams.grid import bounding_box
 from brainbundles.exams.metrics.lesions import DILATIONS, lesion_scores
 from brainbundles.exams.metrics.overlap import class_scores, confusion_matrix, region_dice
@@ -25,7 +25,7 @@ def score_case(
     spacing: tuple[float, ...],
     task: Task = GLIOMA,
     regions: Sequence[str] | None = None,
-) -> dict[str, Any]:
+) -> Row:
     """Return the scores by column name. `empty_<region>` names the masks that lack the region, if any do.
 
     Given just some of the task's `regions`, it scores neither their mean nor the labels.
@@ -35,12 +35,12 @@ def score_case(
     if predicted[box].size:
         predicted, truth = np.ascontiguousarray(predicted[box]), np.ascontiguousarray(truth[box])
     regions = task.region_names if regions is None else regions
-    scores: dict[str, Any] = {}
+    scores: Row = {}
     for region in regions:
         members = task.regions[task.region_names.index(region)].labels
         ours, theirs = (np.isin(labels, members, kind="sort") for labels in (predicted, truth))
         ours_ml, true_ml = (int(np.count_nonzero(each)) * math.prod(spacing) / 1000 for each in (ours, theirs))
-        row = {
+        row: Row = {
             "dice": region_dice(matrix, members),
             "hd95": surface_scores(ours, theirs, spacing).hd95,
             **lesion_scores(ours, theirs, spacing),
@@ -53,8 +53,9 @@ def score_case(
         scores |= {f"{name}_{region}": value for name, value in row.items()}
     if len(regions) < len(task.regions):
         return scores
-    means = {
-        f"{name}_mean": fmean(scores[f"{name}_{region}"] for region in regions) for name in ("dice", "lesion_dice")
+    means: Row = {
+        f"{name}_mean": fmean(number(scores[f"{name}_{region}"]) for region in regions)
+        for name in ("dice", "lesion_dice")
     }
     scores = means | scores | {"pixel_accuracy": float(matrix.trace() / matrix.sum())}
     for label, name in enumerate(["background", *(each.name for each in task.labels)]):

@@ -72,7 +72,7 @@ def region_volumes(labels: NDArray[np.uint8], mask: Mask) -> dict[str, float]:
     }
 
 
-def connected_parts(mask: NDArray[np.generic]) -> list[Part]:
+def connected_parts(mask: Voxels) -> list[Part]:
     """Return the 26-connected parts of the voxels that are not zero, largest first."""
     box = bounding_box(mask)
     numbers = ndimage.label(mask[box], np.ones((3, 3, 3)))[0]

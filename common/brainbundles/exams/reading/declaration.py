@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json
@@ -19,7 +18,7 @@ from brainbundles.exams.task import SEQUENCES, column_name
 @dataclass(frozen=True)
 class Declaration:
     path: Path
-    content: dict[str, Any]
+    content: dict[str, object]
 
     def channels(self) -> dict[int, str]:
         """Return the sequence in each channel. One that is none of the usual four keeps its own name."""

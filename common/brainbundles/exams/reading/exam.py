@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.types import Voxels
 from brainbundles.engines.case import Doubt
 from brainbundles.exams.choosing.choice import choose_scans
 from brainbundles.exams.choosing.clues import Clues
@@ -42,7 +43,7 @@ class Scans(NamedTuple):
     `grids` holds the standard grid of each sequence that lies elsewhere, and `marked` the regions that `truth` marks.
     """
 
-    images: dict[str, NDArray[Any]]
+    images: dict[str, Voxels]
     grid: Grid
     truth: NDArray[np.uint8] | None
     grids: dict[str, Grid]

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json
@@ -67,14 +67,14 @@ class File(NamedTuple):
         return Source(self.path, detached=True)
 
 
-def _sidecar(path: Path, stem: str) -> dict[str, Any]:
+def _sidecar(path: Path, stem: str) -> dict[str, object]:
     with contextlib.suppress(BundleError, OSError):
         if (file := path.with_name(f"{stem}.json")).is_file() and isinstance(content := read_json(file), dict):
             return content
     return {}
 
 
-def _acquisition(sidecar: Mapping[str, Any]) -> Acquisition:
+def _acquisition(sidecar: Mapping[str, object]) -> Acquisition:
     def number(key: str) -> float:
         return float(value) if isinstance(value := sidecar.get(key), int | float) and abs(value) < 1e9 else 0.0
 

@@ -43,7 +43,7 @@ def segments_scheme(segments: list[Segment], path: Path) -> Scheme | None:
     return scheme_of_names({name: [names.index(name) + 1] for name in names}, path)
 
 
-def numbered(array: NDArray[np.generic], segments: list[Segment]) -> NDArray[np.uint8]:
+def numbered(array: Voxels, segments: list[Segment]) -> NDArray[np.uint8]:
     """Number the voxels by their segment's name, from 1. Where segments overlap, the smaller one counts."""
     layers, names = array.reshape(*array.shape[:3], -1), [each.name for each in segments]
     parts = [(names.index(each.name) + 1, layers[..., each.layer] == each.value) for each in segments]

@@ -10,11 +10,12 @@ import re
 import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import nibabel as nib
 import numpy as np
 from isal import igzip, isal_zlib
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 from nibabel.volumeutils import apply_read_scaling
@@ -23,7 +24,11 @@ from numpy.typing import NDArray
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_bytes
 from brainbundles.core.inputs.tree import DETACHED_SUFFIXES, ITK_READERS
+from brainbundles.core.types import Voxels
 from brainbundles.exams.grid import MM_PER_UNIT, Grid
+
+if TYPE_CHECKING:
+    import SimpleITK
 
 MAX_VOXELS = 512**3
 MAX_CHANNELS = 8
@@ -34,13 +39,13 @@ GEOMETRY_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
     *("sform_code", "srow_x", "srow_y", "srow_z"),
 )
-_DAMAGE: tuple[Any, ...] = (
+_DAMAGE: tuple[type[Exception], ...] = (
     OSError,
     EOFError,
     ValueError,
     RuntimeError,
     zlib.error,
-    isal_zlib.error,
+    cast(type[Exception], isal_zlib.error),  # its stub calls the class an instance
     ImageFileError,
     HeaderDataError,
 )
@@ -51,7 +56,7 @@ class Volume:
     """Voxels in the file's own type and order, shaped (i, j, k) or (i, j, k, channels)."""
 
     path: Path
-    array: NDArray[Any]
+    array: Voxels
     grid: Grid
     description: str = ""
 
@@ -87,7 +92,9 @@ def checked_voxels(volume: Volume) -> Volume:
     return replace(volume, array=np.where(blank, volume.array.dtype.type(background), volume.array))
 
 
-def checked_grid(path: Path, shape: tuple[int, ...], affine: NDArray[np.float64], header: Any = None) -> Grid:
+def checked_grid(
+    path: Path, shape: tuple[int, ...], affine: NDArray[np.float64], header: nib.Nifti1Header | None = None
+) -> Grid:
     size = "x".join(map(str, shape))
     if len(shape) < 3 or min(shape[:3]) < 2:
         raise BundleError(f"{path}: its size, {size}, is not that of a volume. Give the whole 3D scan.")
@@ -101,7 +108,7 @@ def checked_grid(path: Path, shape: tuple[int, ...], affine: NDArray[np.float64]
     return Grid(shape[:3], affine, header)
 
 
-def _channels_last(array: NDArray[Any]) -> NDArray[Any]:
+def _channels_last(array: Voxels) -> Voxels:
     array = array.reshape(*array.shape[:3], -1, order="A")
     return array[..., 0] if array.shape[3] == 1 else array
 
@@ -112,8 +119,7 @@ def nifti_grid(image: nib.Nifti1Pair, path: Path) -> Grid:
     return checked_grid(path, image.shape, affine, image.header)
 
 
-def itk_grid(image: Any, components: int, path: Path) -> Grid:
-    """`image` is one of SimpleITK's, or its reader."""
+def itk_grid(image: SimpleITK.Image | SimpleITK.ImageFileReader, components: int, path: Path) -> Grid:
     dims, affine = image.GetDimension(), np.eye(4)
     if dims >= 3:
         affine[:3, :3] = (np.reshape(image.GetDirection(), (dims, dims)) * image.GetSpacing())[:3, :3]
@@ -125,7 +131,7 @@ def itk_grid(image: Any, components: int, path: Path) -> Grid:
 
 
 def _read_nifti(path: Path) -> Volume:
-    image: Any = nib.load(path)
+    image = nib.load(path)
     if isinstance(image, nib.AnalyzeImage) and not isinstance(image, nib.Nifti1Pair):
         raise BundleError(
             f"{path}: in Analyze 7.5, which does not say where left is. Convert it to NIfTI, and check that."
@@ -133,7 +139,7 @@ def _read_nifti(path: Path) -> Volume:
     if not isinstance(image, nib.Nifti1Pair):  # CIFTI shares the suffix
         raise ImageFileError
     grid = nifti_grid(image, path)
-    stored: Any = image.dataobj
+    stored = cast(ArrayProxy, image.dataobj)
     voxels = np.empty(math.prod(stored.shape), stored.dtype)
     # Inflating with ISA-L, straight into the array, is several times as fast as nibabel's own reading.
     file = _voxel_file(path) if path.suffix.lower() == ".hdr" else path
@@ -212,7 +218,7 @@ def voxel_files(path: Path) -> list[Path]:
     return []
 
 
-def nifti_image(array: NDArray[Any], grid: Grid, description: str = "") -> nib.Nifti1Image:
+def nifti_image(array: Voxels, grid: Grid, description: str = "") -> nib.Nifti1Image:
     """Return an image on `grid`. Of the source's header only the geometry is kept."""
     image = nib.Nifti1Image(array, None)
     if grid.header is None:
@@ -232,5 +238,5 @@ def write_image(path: Path, image: nib.Nifti1Image) -> None:
     write_bytes(path, igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
 
 
-def write_volume(path: Path, array: NDArray[Any], grid: Grid) -> None:
+def write_volume(path: Path, array: Voxels, grid: Grid) -> None:
     write_image(path, nifti_image(array, grid))

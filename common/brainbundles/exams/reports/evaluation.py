@@ -10,10 +10,11 @@ import numpy as np
 from brainbundles.core.errors import BundleError
 from brainbundles.core.settings import Settings
 from brainbundles.core.splits import chosen_split
-from brainbundles.engines.handler import CaseHandler, Row
+from brainbundles.core.types import Row
+from brainbundles.engines.handler import CaseHandler
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.metrics.cases import score_case
-from brainbundles.exams.patients import group_patients
+from brainbundles.exams.patients import Fingerprint, group_patients
 from brainbundles.exams.reports.scores import TABLES, Scores
 from brainbundles.exams.training.datasets import Datasets, common_root
 
@@ -37,11 +38,13 @@ class ScoreWriter(CaseHandler[ExamCase]):
     ) -> None:
         super().__init__(bundle, common_root(dataset_dir), output_dir, seed, settings=settings)
         self.split = chosen_split(split, split_file) or f"all unseen patients in {self.dataset_dir.name}"
+        self.fingerprints: dict[str, Fingerprint] = {}
 
     def describe(self, item: ExamCase) -> Row:
         if "error" in item:
             raise item["error"]
-        row: Row = {"patient": item["patient"], "fingerprint": item["fingerprint"]}
+        self.fingerprints[item["exam"].case] = item["fingerprint"]
+        row: Row = {"patient": item["patient"]}
         if "left_out" in item:
             return row | {"status": "left_out", "message": _SEEN[item["left_out"]]}
         mask = item["mask"]
@@ -50,8 +53,10 @@ class ScoreWriter(CaseHandler[ExamCase]):
         return row | score_case(mask.labels, truth, mask.grid.spacing, mask.task, regions) | expected
 
     def finish(self) -> None:
-        names = [row.get("patient") or row["case"] for row in self.rows]
-        patients = group_patients(names, [row.pop("fingerprint", None) for row in self.rows])
+        names = [str(row.get("patient") or row["case"]) for row in self.rows]
+        patients = group_patients(
+            names, [self.fingerprints.get(str(row["case"])) if "patient" in row else None for row in self.rows]
+        )
         seen = {
             patient: row["message"]
             for patient, row in zip(patients, self.rows, strict=True)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from brainbundles.core.outputs.pages import data_url
+from brainbundles.core.types import Voxels
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.reading.masks import Mask
 from brainbundles.exams.task import MAX_LABELS, Region, sequence_title
@@ -28,7 +29,7 @@ _FINER = 3  # outlines are traced on a finer grid, so that they run along the vo
 class Outline(NamedTuple):
     """Closed lines, each shaped (points, 2)."""
 
-    loops: list[NDArray[Any]]
+    loops: list[Floats]
     colour: Colour
     dashed: bool = False
 
@@ -108,11 +109,11 @@ def views_of(case: ExamCase) -> list[View]:
     return [View(fluid, regions[:1]), View(reference, regions[1:] or regions)]
 
 
-def cut(array: NDArray[Any], axis: int, index: int) -> NDArray[Any]:
+def cut[T: np.generic](array: NDArray[T], axis: int, index: int) -> NDArray[T]:
     return np.moveaxis(array, axis, 0)[index]
 
 
-def window(scan: NDArray[Any], inside: NDArray[np.bool_]) -> tuple[float, float]:
+def window(scan: Voxels, inside: NDArray[np.bool_]) -> tuple[float, float]:
     """Return the values that are drawn black and white."""
     every = (slice(None, None, 4),) * scan.ndim
     values = scan[every][inside[every]]
@@ -120,7 +121,7 @@ def window(scan: NDArray[Any], inside: NDArray[np.bool_]) -> tuple[float, float]
     return low, max(high, low + 1e-6)
 
 
-def grey_levels(scan: NDArray[Any], inside: NDArray[np.bool_], levels: tuple[float, float]) -> NDArray[np.uint8]:
+def grey_levels(scan: Voxels, inside: NDArray[np.bool_], levels: tuple[float, float]) -> NDArray[np.uint8]:
     return (((scan - levels[0]) * (255 / (levels[1] - levels[0]))).clip(0, 255) * inside).astype(np.uint8)
 
 
@@ -129,7 +130,7 @@ class Album:
 
     def __init__(
         self,
-        scans: Mapping[str, NDArray[Any]],
+        scans: Mapping[str, Voxels],
         labels: NDArray[np.uint8],
         brain: NDArray[np.bool_],
         spacing: Sequence[float],

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.outputs import ledger
 from brainbundles.core.outputs.results_folder import folder_lock
 from brainbundles.core.settings import Settings
+from brainbundles.core.types import Row
 from brainbundles.engines.evaluator import CaseEvaluator
-from brainbundles.engines.handler import Row
 from brainbundles.engines.journal import TABLE, JournalledHandler, kept_mask
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.cohort.given import with_given_mask
@@ -63,24 +63,23 @@ class PredictionWriter(JournalledHandler[ExamCase]):
         self.patterns = FILES | prepared_patterns(task)
 
     def files(self, row: Row) -> list[Path]:
-        return [*super().files(row), *(self.folder / name for name in row.get(PREPARED, []))]
+        return [*super().files(row), *(self.folder / name for name in cast(list[str], row.get(PREPARED, [])))]
 
     def _start(self, engine: CaseEvaluator[ExamCase]) -> None:
-        loader: Any = engine.data_loader
-        self.visits = find_visits([item["exam"] for item in loader.dataset.data], self.dataset_dir.absolute())
+        self.visits = find_visits([item["exam"] for item in engine.cases], self.dataset_dir.absolute())
         super()._start(engine)
         self.model = model_title(self.bundle)
 
     def _with_visit(self, row: Row) -> Row:
         """A kept row needs this too, since its patient may have gained an earlier visit."""
-        return row | self.visits[row["case"]]._asdict()
+        return row | self.visits[str(row["case"])]._asdict()
 
     def _finished(self) -> dict[str, Row]:
         return {case: self._with_visit(row) for case, row in super()._finished().items()}
 
     def finish(self) -> None:
         self.rows = list(map(self._with_visit, self.rows))
-        own = {row["case"]: row for row in self.rows}
+        own = {str(row["case"]): row for row in self.rows}
         super().finish()
         with folder_lock(self.folder):
             done = (self._finished() if self.shards > 1 else {}) | own
@@ -96,7 +95,7 @@ class PredictionWriter(JournalledHandler[ExamCase]):
                 return self._corrected(item, name)
         mask = item["mask"]
         row: Row = {"mask": files["whole_tumour" if mask.scheme.whole_tumour_only else "mask"]}
-        write_mask(self.folder / row["mask"], mask)
+        write_mask(self.folder / str(row["mask"]), mask)
         findings = examine(item)
         pages = ExamPages(item, findings, self.model)
         writers: dict[str, Callable[[Path], None]] = {"preview": pages.write_preview}
@@ -104,16 +103,17 @@ class PredictionWriter(JournalledHandler[ExamCase]):
             writers["probabilities"] = lambda path: write_volume(path, item["probabilities"], mask.grid)
         if self.dicom_seg and (series := item["exam"].images[item["exam"].reference][0].series):
             writers["dicom_seg"] = lambda path: _write_seg(path, mask, series)
+        prepared: list[str] = []
         for kind, write in prepared_writers(item).items():
             with self.optional(item, files[kind]):
                 write(self.folder / files[kind])
-                row.setdefault(PREPARED, []).append(files[kind])
+                prepared.append(files[kind])
         writers["report"] = pages.write_report  # last, so that it shows any doubt that the others raise
         for column, write in writers.items():
             with self.optional(item, files[column]):
                 write(self.folder / files[column])
                 row[column] = files[column]
-        return row | findings.row | {LESION_ROWS: findings.lesion_rows}
+        return row | findings.row | {LESION_ROWS: findings.lesion_rows, PREPARED: prepared}
 
     def _corrected(self, item: ExamCase, name: str) -> Row:
         """Describe the file that is there. The model's pictures, doubts and measures are of another mask."""

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from brainbundles.core.progress import NOTICE
+from brainbundles.core.types import Voxels
 from brainbundles.exams.reports.pictures import COLOURS, Colour, Picture, grey_levels, window
 from brainbundles.exams.task import MAX_LABELS
 
@@ -18,7 +18,7 @@ OPACITY = 0.45
 WIDTH, BAND, MARGIN = 864, 26, 14
 
 
-def overlay(scan: NDArray[Any], labels: NDArray[np.uint8], size: tuple[int, int]) -> Image.Image:
+def overlay(scan: Voxels, labels: NDArray[np.uint8], size: tuple[int, int]) -> Image.Image:
     """Tint one slice, whose axes are in standard order, by its labels."""
     grey = grey_levels(scan, scan != 0, window(scan, scan != 0))
     picture = Image.fromarray(grey[::-1, ::-1]).resize(size, Image.Resampling.BILINEAR).convert("RGB")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 from scipy import special
 
+from brainbundles.core.types import Row
 from brainbundles.exams.anatomy.brain import Brain, brain_of
 from brainbundles.exams.anatomy.location import locate
 from brainbundles.exams.case import ExamCase
@@ -23,8 +24,8 @@ class Findings(NamedTuple):
 
     brain: Brain
     lesions: list[Lesion]
-    row: dict[str, Any]
-    lesion_rows: list[dict[str, Any]]
+    row: Row
+    lesion_rows: list[Row]
 
 
 def _diameter_columns(region: str) -> tuple[str, str]:
@@ -57,10 +58,10 @@ def _confidence(case: ExamCase, voxels: NDArray[np.intp]) -> float | None:
     return round(float(special.expit(np.max([each[*voxels.T] for each in outermost], axis=0)).mean()), 3)
 
 
-def _lesion_row(case: ExamCase, lesion: Lesion, brain: Brain) -> dict[str, Any]:
+def _lesion_row(case: ExamCase, lesion: Lesion, brain: Brain) -> Row:
     voxels, affine = lesion.part.voxels, case["grid"].standard.affine
     on_grid = voxels + [side.start for side in case["box"]]
-    row: dict[str, Any] = {**lesion.volumes, "confidence": _confidence(case, voxels)}
+    row: Row = {**lesion.volumes, "confidence": _confidence(case, voxels)}
     for name, each in lesion.diameters.items():
         row |= zip(_diameter_columns(name), (round(each.long, 1), round(each.short, 1)), strict=True)
     row |= zip(_CENTRE, (apply_affine(affine, on_grid.mean(0)).round(1) + 0.0).tolist(), strict=True)
@@ -70,10 +71,10 @@ def _lesion_row(case: ExamCase, lesion: Lesion, brain: Brain) -> dict[str, Any]:
 def examine(case: ExamCase) -> Findings:
     exam, mask, brain = case["exam"], case["mask"], brain_of(case)
     lesions, blank = find_lesions(case["labels"], mask), dict.fromkeys(lesion_columns(mask.task))
-    rows = [
-        blank | {"case": exam.case, "lesion": number} | _lesion_row(case, lesion, brain)
+    rows: list[Row] = [
+        {**blank, "case": exam.case, "lesion": number, **_lesion_row(case, lesion, brain)}
         for number, lesion in enumerate(lesions, start=1)
     ]
     chosen = {sequence: sources[0].title for sequence, sources in exam.images.items()}
-    row = {"brain_ml": brain.ml, "lesions": len(lesions), "expected_dice": case.get("expected_dice")}
-    return Findings(brain, lesions, row | region_volumes(case["labels"], mask) | chosen, rows)
+    row: Row = {"brain_ml": brain.ml, "lesions": len(lesions), "expected_dice": case.get("expected_dice")}
+    return Findings(brain, lesions, {**row, **region_volumes(case["labels"], mask), **chosen}, rows)

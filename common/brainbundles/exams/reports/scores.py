@@ -6,11 +6,11 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from brainbundles.core.intervals import Estimate, estimate_median, summarise
 from brainbundles.core.progress import NOTICE
 from brainbundles.core.tables import write_table
+from brainbundles.core.types import Row
 from brainbundles.engines.case import ANSWERED
 from brainbundles.exams.metrics.agreement import volume_agreement
 
@@ -36,7 +36,7 @@ _MEDIAN_COLUMNS = ("median", "median_low", "median_high")
 class Scores:
     """A row for each case, whose `status` may also be "left_out", and the split that they come from."""
 
-    cases: list[dict[str, Any]]
+    cases: list[Row]
     split: str
 
     @cached_property

@@ -11,7 +11,8 @@ from brainbundles.core.inputs.subjects import patient_name
 from brainbundles.core.outputs.results_folder import claim_folder
 from brainbundles.core.progress import progress_bar
 from brainbundles.core.threads import ahead
-from brainbundles.engines.handler import Row, failure
+from brainbundles.core.types import Row
+from brainbundles.engines.handler import failure
 from brainbundles.exams.metrics.cases import score_case
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_masks

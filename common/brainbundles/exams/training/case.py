@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from brainbundles.core.types import Voxels
 from brainbundles.exams.patients import Fingerprint
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.task import Task
@@ -37,7 +38,7 @@ class StoredExam(_Prepared):
 class OpenExam(_Prepared):
     """Its voxels are mapped into memory."""
 
-    image: NDArray[Any]
+    image: Voxels
     label: NDArray[np.uint8]
 
 

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +19,7 @@ from brainbundles.core.errors import BundleError
 from brainbundles.core.progress import progress_bar
 from brainbundles.core.splits import SPLITS, Assignment, complete_split, write_split
 from brainbundles.core.threads import ahead
+from brainbundles.core.types import Voxels
 from brainbundles.engines.training.case_set import CaseSet, already_seen
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.patients import SeenPatients, group_patients
@@ -122,7 +122,7 @@ class LoadPreparedd(Transform):
 
     def __init__(self, next_step: object = None) -> None:
         self.room = OPEN_EXAMS if type(next_step) is RandPatchd and os.name == "posix" else 0
-        self.open: dict[Path, tuple[NDArray[Any], NDArray[np.uint8]]] = {}
+        self.open: dict[Path, tuple[Voxels, NDArray[np.uint8]]] = {}
 
     def __call__(self, data: StoredExam) -> OpenExam:
         if (arrays := self.open.get(data["image"])) is None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 from brainbundles.core.errors import BundleError, unknown
 from brainbundles.core.settings import SCAN_FLAGS
+from brainbundles.core.types import Config
 from brainbundles.exams.bundle_task import bundle_task, config_task
 from brainbundles.exams.reading.declaration import named_values, sequence_name
 from brainbundles.exams.reading.exam import Exam
@@ -64,7 +64,7 @@ def _task_of_masks(schemes: list[Scheme], current: Task) -> Task:
     return own_task({title: [value] for value, title in enumerate(titles.values(), start=1)})[0]
 
 
-def _chosen(config: dict[str, Any], defaults: Mapping[str, Any]) -> Task:
+def _chosen(config: Config, defaults: Config) -> Task:
     current = bundle_task(config["init"]) if config["init"] else config_task(defaults)
     sequences = list(map(sequence_name, _words(config["sequences"]))) if config["sequences"] else []
     if config["task"] != defaults["task"]:
@@ -88,7 +88,7 @@ def _chosen(config: dict[str, Any], defaults: Mapping[str, Any]) -> Task:
     return task.with_sequences(sequences or found or task.sequences)
 
 
-def choose_task(config: dict[str, Any], defaults: Mapping[str, Any]) -> None:
+def choose_task(config: Config, defaults: Config) -> None:
     """Write the task into a training's config, and into its metadata. The flags that declared it are then cleared."""
     task = _chosen(config, defaults)
     task = task if config["keep_skull"] is None else replace(task, keep_skull=bool(config["keep_skull"]))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from statistics import fmean
-from typing import Any
+from typing import cast
 
 from ignite.engine import Engine
 
 from brainbundles.core.overlap import mask_dice
 from brainbundles.engines.processes import gathered
+from brainbundles.engines.training.sampling import Batch
 from brainbundles.engines.training.validation import SeveralScores
 from brainbundles.exams.task import GLIOMA, Task
 
@@ -28,9 +29,9 @@ class RegionDice(SeveralScores):
         self.scores: list[tuple[bool, dict[str, float]]] = []
 
     def iteration_completed(self, engine: Engine) -> None:
-        self.update(engine.state.output)
+        self.update(cast(Batch, engine.state.output))
 
-    def update(self, output: Any) -> None:
+    def update(self, output: Batch) -> None:
         if "error" in output:
             raise output["error"]
         channels = zip(self.names, output["known"], output["pred"].cpu() > 0, output["label"] > 0, strict=True)

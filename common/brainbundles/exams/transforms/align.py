@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.threads import ahead
+from brainbundles.core.types import Voxels
 from brainbundles.engines.case import Doubt
 from brainbundles.exams.case import ExamCase, doubted
 from brainbundles.exams.grid import Grid, bounding_box
@@ -33,13 +33,13 @@ APART_MM = 5.0
 SURFACE = 70.0 * np.vstack([np.eye(3), -np.eye(3)])
 
 
-def _is_ct(scan: NDArray[Any], background: float) -> bool:
+def _is_ct(scan: Voxels, background: float) -> bool:
     if background > AIR_HU or not (body := (sample := scan[::3, ::3, ::3])[sample > AIR_HU / 2]).size:
         return False
     return bool(np.mean((body > SOFT_TISSUE_HU[0]) & (body < SOFT_TISSUE_HU[1])) > 0.5)
 
 
-def _suspects(scans: Mapping[str, NDArray[Any]], found: Mapping[str, Survey], grid: Grid, reference: str) -> list[str]:
+def _suspects(scans: Mapping[str, Voxels], found: Mapping[str, Survey], grid: Grid, reference: str) -> list[str]:
     """Return those of some stripped scans on one grid that fit neither the reference nor a scan that does."""
     steps = every(grid.spacing, SAMPLE_MM)
     if len(scans) < 2 or not (shared := np.all([found[name].tissue[steps] for name in scans], axis=0)).any():

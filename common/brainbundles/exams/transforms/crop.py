@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numpy as np
 import torch
 from monai.transforms import Transform
-from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.types import Voxels
 from brainbundles.engines.case import Doubt
 from brainbundles.exams.case import ExamCase, doubted
 from brainbundles.exams.grid import Grid, bounding_box
@@ -57,7 +56,7 @@ class CropBraind(Transform):
         return data
 
     @staticmethod
-    def _problem(values: NDArray[Any], survey: Survey, keep_skull: bool) -> str | None:
+    def _problem(values: Voxels, survey: Survey, keep_skull: bool) -> str | None:
         if values.size == 0 or values.min() == values.max():
             return EMPTY
         if survey.skull and not keep_skull:

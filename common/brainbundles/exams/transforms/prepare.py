@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from brainbundles.core.errors import unknown
+from brainbundles.core.types import Voxels
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.tensors import grid_of, located, resize
 
@@ -21,7 +21,7 @@ MODES = ("robust", "minmax")
 DEVIATIONS_PER_UNIT = 1.5  # gives a brain about unit variance
 
 
-def _robust(scan: NDArray[Any], tissue: NDArray[np.bool_], interior: NDArray[Any]) -> tuple[float, float]:
+def _robust(scan: Voxels, tissue: NDArray[np.bool_], interior: Voxels) -> tuple[float, float]:
     values = np.sort(interior if interior.size and np.ptp(interior) else scan[tissue]).astype(float)
     quarter = len(values) // 4
     centre = values[quarter : len(values) - quarter].mean()

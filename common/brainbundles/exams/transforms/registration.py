@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from brainbundles.core.types import Voxels
 from brainbundles.exams.grid import Grid, bounding_box
 from brainbundles.exams.resampling import coarsened, resample, to_itk
 from brainbundles.exams.transforms.checks.edges import Edges
 from brainbundles.exams.transforms.survey import enclosed
+
+if TYPE_CHECKING:
+    import SimpleITK
 
 WORKING_MM, SIGNAL = 2.0, 0.1
 # Each level's spacing in mm, its blur in mm, the points that it samples, and the share of its step that the optimiser
@@ -50,7 +54,7 @@ class Scan(NamedTuple):
     grid: Grid
 
     @classmethod
-    def of(cls, array: NDArray[Any], grid: Grid, background: float) -> Scan:
+    def of(cls, array: Voxels, grid: Grid, background: float) -> Scan:
         blocks, coarse = coarsened(array, grid, WORKING_MM)
         blocks -= background
         signal = blocks[np.abs(blocks) > 1e-3 * np.abs(blocks).max()]
@@ -72,7 +76,7 @@ class Scan(NamedTuple):
         return Scan(self.array[box], self.grid.cropped(box))
 
 
-def _optimise(fixed: Scan, moving: Scan, start: NDArray[np.float64]) -> Any:
+def _optimise(fixed: Scan, moving: Scan, start: NDArray[np.float64]) -> SimpleITK.Euler3DTransform:
     """Maximise mutual information, from coarse to fine. One thread makes the result the same each time."""
     import SimpleITK
 

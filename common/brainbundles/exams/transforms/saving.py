@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from monai.transforms import Transform
 from numpy.typing import NDArray
 
 from brainbundles.core.files import write_bytes
+from brainbundles.core.types import Voxels
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.reading.volumes import write_volume
 from brainbundles.exams.task import Task
@@ -50,7 +50,7 @@ def prepared_writers(case: ExamCase) -> dict[str, Callable[[Path], None]]:
         return {}
     (scans, tissue), grid, registrations = case["prepared"], case["grid"], case.get("registrations", {})
 
-    def write(path: Path, array: NDArray[Any]) -> None:
+    def write(path: Path, array: Voxels) -> None:
         write_volume(path, grid.from_standard(array * case["brain"] if "brain" in case else array), grid)
 
     writers: dict[str, Callable[[Path], None]] = {}

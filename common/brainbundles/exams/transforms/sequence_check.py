@@ -6,7 +6,6 @@ import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from monai.transforms import Transform
@@ -15,6 +14,7 @@ from scipy import ndimage, special
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json
+from brainbundles.core.types import Voxels
 from brainbundles.engines.case import Doubt
 from brainbundles.exams.case import ExamCase, doubted
 from brainbundles.exams.task import PAEDIATRIC, SEQUENCES, sequence_title
@@ -37,7 +37,7 @@ _KINDS = {"t1": ("t1", "t1c"), "t1c": ("t1", "t1c"), "t2": ("t2",), "flair": ("f
 
 
 def sampled(
-    image: NDArray[Any], spacing: Sequence[float], sequences: Sequence[str] = SEQUENCES
+    image: Voxels, spacing: Sequence[float], sequences: Sequence[str] = SEQUENCES
 ) -> dict[str, NDArray[np.float32]]:
     """Return every third millimetre of each sequence that a normalised exam has."""
     steps = every(spacing, SAMPLE_MM)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from monai.transforms import Transform
 from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.imports import require
+from brainbundles.core.types import Voxels
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.grid import Grid, bounding_box
 from brainbundles.exams.transforms.checks.shape import is_featureless
@@ -21,7 +20,7 @@ PREFERENCE = ("t1", "t1c", "flair", "t2")
 MIN_BRAIN_ML, MIN_WIDTH_MM, MAX_LENGTH_MM = 600, 115, 230
 
 
-def _doubt(head: NDArray[Any], brain: NDArray[np.bool_], grid: Grid) -> str | None:
+def _doubt(head: Voxels, brain: NDArray[np.bool_], grid: Grid) -> str | None:
     """deepbet outlines something in nearly any image, so its size, shape and texture have to be checked."""
     if not MIN_BRAIN_ML <= (ml := np.count_nonzero(brain) * grid.voxel_ml) <= MAX_BRAIN_ML:
         return f"measures {ml:.0f} ml"

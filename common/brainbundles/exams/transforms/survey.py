@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from brainbundles.core.types import Voxels
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.grid import Box, Grid
 
@@ -25,7 +26,7 @@ SAMPLE_MM = 3
 class Survey(NamedTuple):
     """`skull` names the sign of one, if there is any."""
 
-    background: Any
+    background: float
     tissue: NDArray[np.bool_]
     skull: str | None
 
@@ -43,7 +44,7 @@ def enclosed(mask: NDArray[np.bool_], axes: Sequence[int] = (0, 1, 2)) -> NDArra
     return solid
 
 
-def survey(scan: NDArray[Any], grid: Grid) -> Survey:
+def survey(scan: Voxels, grid: Grid) -> Survey:
     """The background is the value in the image's corners, so that any intensity scale and offset works."""
     background = np.sort(scan[np.ix_(*[[0, -1]] * 3)], axis=None)[3]
     signal = np.abs(scan[::3, ::3, ::3].astype(float) - float(background))

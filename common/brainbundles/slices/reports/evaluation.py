@@ -8,6 +8,7 @@ from pathlib import Path
 
 from torch import nn
 
+from brainbundles.slices.audit.groups import Identity
 from brainbundles.core.errors import BundleError
 from brainbundles.core.overlap import mask_dice
 from brainbundles.core.settings import Settings, unescaped
@@ -53,6 +54,7 @@ class ClassScoreWriter(CaseHandler[SliceCase]):
         super().__init__(bundle, dataset_dir, output_dir, seed, settings=settings)
         self.classes, self.network, self.preprocessing = unescaped(classes), network, preprocessing
         self.split, self.reference, self.grouping = chosen_split(split, split_file), reference, grouping
+        self.described: list[tuple[Identity, str | None]] = []
 
     def describe(self, item: SliceCase) -> Row:
         row = answer(item, "label")
@@ -64,12 +66,13 @@ class ClassScoreWriter(CaseHandler[SliceCase]):
             )
         if "pred_mask" in item and "true_mask" in item:
             row["dice"] = mask_dice(item["pred_mask"], item["true_mask"])
-        return row | {"truth": truth, "identity": item["identity"], "role": item.get("left_out")}
+        self.described.append((item["identity"], item.get("left_out")))
+        return row | {"truth": truth}
 
     def finish(self) -> None:
-        rows = [row for row in self.rows if "identity" in row]
-        identities = with_reference([row.pop("identity") for row in rows], self.reference)
-        slices, roles = [each.slice for each in identities], dict(enumerate(row.pop("role") for row in rows))
+        rows = [row for row in self.rows if "truth" in row]
+        identities = with_reference([identity for identity, _ in self.described], self.reference)
+        slices, roles = [each.slice for each in identities], dict(enumerate(role for _, role in self.described))
         groups = group_slices(identities) if self.grouping else Groups.by_file(slices)
         roles = roles | seen_roles(self.bundle, identities, self.split) if self.grouping else {}
         seen = {groups.names[index]: role for index, role in roles.items() if role}

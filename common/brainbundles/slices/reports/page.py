@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from brainbundles.core.outputs.pages import write_page
-from brainbundles.engines.handler import Row
+from brainbundles.core.types import Row
 from brainbundles.slices.case import SliceCase
 from brainbundles.slices.reports.gradcam import Explainer
 from brainbundles.slices.reports.scores import TITLES, ClassScores
@@ -46,7 +46,7 @@ def write_class_page(
     """`prepare` gives a case's dictionary after preprocessing."""
     errors = _worst_errors(scores)
     for error in errors:
-        item, column = prepare(error["case"]), scores.classes.index(error["label"])
+        item, column = prepare(str(error["case"])), scores.classes.index(str(error["label"]))
         error["pictures"] = [inline(grey_picture(item["picture"].pixels)), inline(explainer.overlay(item, column))]
     bins = scores.classification.reliability(np.ones(len(scores.scored))).T.tolist()
     write_page(

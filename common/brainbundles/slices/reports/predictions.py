@@ -11,7 +11,7 @@ from torch import nn
 from brainbundles.core.errors import BundleError
 from brainbundles.core.outputs import ledger
 from brainbundles.core.settings import Settings, unescaped
-from brainbundles.engines.handler import Row
+from brainbundles.core.types import Row
 from brainbundles.engines.journal import TABLE, JournalledHandler, kept_mask
 from brainbundles.slices.case import SliceCase, best_class
 from brainbundles.slices.classes import assumption
@@ -78,7 +78,7 @@ class LabelWriter(JournalledHandler[SliceCase]):
 
     def finish(self) -> None:
         if self.stacks:
-            smooth_stacks([self.folder / row["mask"] for row in self.rows if row.get("mask")])
+            smooth_stacks([self.folder / str(row["mask"]) for row in self.rows if row.get("mask")])
         if self.note:
             logger.warning("%s", self.note)
         super().finish()

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from brainbundles.core.types import Voxels
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.resampling import coarsened
 
@@ -35,7 +35,7 @@ def odd_size(tissue: NDArray[np.bool_], spacing: Sequence[float], *, child: bool
     return "{:.0f} mm high, {:.0f} mm long and {:.0f} mm wide".format(*sides)
 
 
-def texture(scan: NDArray[Any], grid: Grid) -> tuple[float, float] | None:
+def texture(scan: Voxels, grid: Grid) -> tuple[float, float] | None:
     """Return the folds and the relief in the middle of a cropped scan with a blank background, if it has enough."""
     halves = np.ceil(MIDDLE_MM / 2 / np.array(grid.spacing)).astype(int)
     middle = scan[
@@ -51,7 +51,7 @@ def texture(scan: NDArray[Any], grid: Grid) -> tuple[float, float] | None:
     return shared / max(float(detail[inner].var()), 1e-12), (shared / max(float(blocks[inner].var()), 1e-12)) ** 0.5
 
 
-def is_featureless(scan: NDArray[Any], grid: Grid) -> bool:
+def is_featureless(scan: Voxels, grid: Grid) -> bool:
     """Whether a scan shows only noise and smooth shading, as a bottle of water does."""
     found = texture(scan, grid)
     return found is not None and (found[0] < MIN_FOLDS or found[1] < MIN_RELIEF)

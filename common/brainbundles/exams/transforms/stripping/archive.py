@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import pickle
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,9 @@ class _Record:
     """Stands for every class that the file names, and only holds the attributes."""
 
 
-def _tensor(storage: NDArray[np.float32], offset: int, shape: Any, steps: Any, *_: Any) -> NDArray[np.float32]:
+def _tensor(
+    storage: NDArray[np.float32], offset: int, shape: Sequence[int], steps: Sequence[int], *_: object
+) -> NDArray[np.float32]:
     return storage[offset + np.tensordot(steps, np.indices(shape), 1)]
 
 
@@ -27,10 +28,10 @@ class _Reader(pickle.Unpickler):
         self.archive, self.folder = archive, archive.namelist()[0].split("/")[0]
         super().__init__(archive.open(f"{self.folder}/data.pkl"))
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         return {"_rebuild_tensor_v2": _tensor, "OrderedDict": dict, "FloatStorage": "<f4"}.get(name, _Record)
 
-    def persistent_load(self, pid: Any) -> NDArray[np.float32]:
+    def persistent_load(self, pid: Sequence[str]) -> NDArray[np.float32]:
         _, dtype, key, *_ = pid
         return np.frombuffer(self.archive.read(f"{self.folder}/data/{key}"), dtype)
 

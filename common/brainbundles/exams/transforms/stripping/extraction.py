@@ -7,19 +7,23 @@ import threading
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from brainbundles.core.types import Voxels
 from brainbundles.engines.hardware import cpu_precision
 from brainbundles.engines.runtimes.compiled import compile_model
 from brainbundles.exams.grid import Box
 from brainbundles.exams.tensors import resize
 from brainbundles.exams.transforms.stripping.archive import read_weights
 from brainbundles.exams.transforms.stripping.linknet import linknet
+
+if TYPE_CHECKING:
+    from openvino import InferRequest
 
 # Each network's file, and the side of the cube that it sees.
 FINDER, OUTLINER = ("bbox_model.pt", 128), ("model.pt", 256)
@@ -38,7 +42,7 @@ def weights_file(name: str) -> Path:
 
 
 @functools.cache
-def _network(name: str, side: int) -> Any:
+def _network(name: str, side: int) -> InferRequest:
     weights = read_weights(weights_file(name))
     # They learnt on axes in the opposite order. Turning the kernels is quicker than turning each scan.
     turned = {key: each.swapaxes(2, 4).copy() if each.ndim == 5 else each for key, each in weights.items()}
@@ -46,13 +50,13 @@ def _network(name: str, side: int) -> Any:
     return compile_model(model, cpu_precision("auto")).create_infer_request()
 
 
-def _cube(scan: NDArray[Any], side: int) -> NDArray[Any]:
+def _cube(scan: Voxels, side: int) -> Voxels:
     for axis in (2, 1, 0):
         scan = scan.take(((np.arange(side) + 0.5) * scan.shape[axis] / side).astype(int), axis)
     return scan
 
 
-def _odds(network: tuple[str, int], scan: NDArray[Any], low: float, high: float) -> NDArray[np.float32]:
+def _odds(network: tuple[str, int], scan: Voxels, low: float, high: float) -> NDArray[np.float32]:
     values = np.clip(scan, low, high, dtype=np.float32, order="C")
     values = (values - values.mean()) * (DEVIATION / max(values.std(), 1e-12)) + MEAN
     with _ONE_AT_A_TIME:
@@ -75,7 +79,7 @@ def _box(rough: NDArray[np.bool_], shape: Sequence[int]) -> Box | None:
     return tuple(box)
 
 
-def _grown(brain: NDArray[np.bool_], flair: NDArray[Any], spacing: Sequence[float]) -> NDArray[np.bool_]:
+def _grown(brain: NDArray[np.bool_], flair: Voxels, spacing: Sequence[float]) -> NDArray[np.bool_]:
     """Follow bright tissue outwards. Fluid and bone are dark, so that is mostly a tumour which reaches the surface."""
     if not (fine := [axis for axis, side in enumerate(spacing) if side <= GROWTH_MM / 1.5]):
         return brain
@@ -91,9 +95,7 @@ def _grown(brain: NDArray[np.bool_], flair: NDArray[Any], spacing: Sequence[floa
     return brain | reached
 
 
-def find_brain(
-    scan: NDArray[Any], flair: NDArray[Any] | None = None, spacing: Sequence[float] = (1, 1, 1)
-) -> NDArray[np.bool_]:
+def find_brain(scan: Voxels, flair: Voxels | None = None, spacing: Sequence[float] = (1, 1, 1)) -> NDArray[np.bool_]:
     """Return the brain in a head that is in standard axes, or an empty mask if there is none.
 
     The networks know only healthy brains. A `flair` on the same grid, with its air at 0, keeps a tumour inside.

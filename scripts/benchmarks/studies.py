@@ -26,6 +26,7 @@ from scipy.spatial.transform import Rotation
 
 import brainbundles
 from brainbundles.core.tables import read_table
+from brainbundles.core.types import number
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.exams.anatomy.location import Location, fit_brain, locate
 from brainbundles.exams.anatomy.model import LOBES
@@ -116,8 +117,8 @@ def same(data: Path, split: Path, out: Path) -> None:
 
 def moved(data: Path, split: Path, out: Path) -> None:
     random = np.random.default_rng(0)
-    for number, exam in enumerate(find_exams(split)):
-        first, second, motion = *(out / f"moved/sub-{number:02d}/ses-{n}" for n in (1, 2)), _motion(random, 8)
+    for index, exam in enumerate(find_exams(split)):
+        first, second, motion = *(out / f"moved/sub-{index:02d}/ses-{n}" for n in (1, 2)), _motion(random, 8)
         first.mkdir(parents=True)
         for name in exam.images:
             (first / f"{name}.nii.gz").symlink_to(exam.path(name))

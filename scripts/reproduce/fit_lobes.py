@@ -20,7 +20,7 @@ from scipy import ndimage
 from scipy.spatial import Delaunay
 from torch import nn
 
-from brainbundles.core.types import Voxels
+from brainbundles.core.types import Floats, Integers
 from brainbundles.exams.anatomy.model import DEPTH_MM, LOBES, WEIGHTS, depth_at, lobes_at, network_input
 
 # LPBA40's numbers. The cingulate gyrus runs through two lobes, so it takes the nearest.

@@ -12,7 +12,7 @@ from nibabel import Nifti1Header, orientations
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from numpy.typing import NDArray
 
-from brainbundles.core.types import Voxels
+from brainbundles.core.types import Floats, Voxels
 
 Box = tuple[slice, ...]
 

@@ -12,6 +12,7 @@ import numpy as np
 from nibabel.spatialimages import SpatialImage
 
 from brainbundles.core.errors import BundleError, unknown
+from brainbundles.core.types import Row
 from brainbundles.engines.case import verdict
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.exams.bundle_task import bundle_task

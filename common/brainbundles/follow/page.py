@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from brainbundles.core.outputs.pages import write_page
+from brainbundles.core.types import number
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.reports.pictures import PLANES, Colour, Picture, View
 from brainbundles.exams.task import sequence_title
@@ -51,7 +52,8 @@ def _chart(course: Course, title: str, series: Sequence[tuple[str, Colour, str]]
     for name, colour, column in series:
         known = ((x, row) for x, row in zip(_positions(course), course.rows, strict=True) if column in row)
         points = [
-            (x, round(HEIGHT * (1 - number(row[column]) / top), 1), row["response"] != NOT_ASSESSABLE) for x, row in known
+            (x, round(HEIGHT * (1 - number(row[column]) / top), 1), row["response"] != NOT_ASSESSABLE)
+            for x, row in known
         ]
         curves.append(Curve(name, colour, points))
     return Chart(title, top, curves)
@@ -100,8 +102,8 @@ def _sections(course: Course, baseline: Anatomy) -> list[tuple[str, list[list[Pi
     frame = baseline.grid.resized(np.rint(np.multiply(baseline.grid.shape, baseline.grid.spacing)).astype(int).tolist())
     middle = "The middle of the brain", baseline.points(np.divide(baseline.grid.shape, 2))
     sections = []
-    for number, (title, point) in enumerate(list(_places(course, baseline))[:MOST_PLACES] or [middle]):
-        cuts = [(view, 0) for view in baseline.views] + [(baseline.views[-1], 1)] * (number == 0)
+    for index, (title, point) in enumerate(list(_places(course, baseline))[:MOST_PLACES] or [middle]):
+        cuts = [(view, 0) for view in baseline.views] + [(baseline.views[-1], 1)] * (index == 0)
         sections.append((title, [[_picture(each.anatomy, frame, *at, point) for each in course.visits] for at in cuts]))
     return sections
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from brainbundles.core.types import Row
+from brainbundles.core.types import Row, number
 from brainbundles.exams.metrics.lesion_sizes import WHOLE
 from brainbundles.exams.reports.row import volume_columns
 from brainbundles.exams.task import MENINGIOMA, METASTASES, Task
@@ -72,10 +72,10 @@ class Course:
         thickest = max((max(anatomy.grid.spacing) for _, anatomy in usable(self.visits)), default=0)
         self.measurable_mm = max(MEASURABLE_MM, 2 * thickest)
         self.measured = self._what_to_measure()
-        for number, visit in enumerate(self.visits):
+        for index, visit in enumerate(self.visits):
             if visit.anatomy and self.measured not in visit.anatomy.parts:
                 visit.obstacles.append(f"{visit.row['case']}: its mask does not mark enhancing tumour. Add its T1c.")
-            self.rows.append(self._volumes(visit) | self._assessed(visit, self.visits[:number]))
+            self.rows.append(self._volumes(visit) | self._assessed(visit, self.visits[:index]))
 
     def _place(self, visit: FollowedVisit) -> None:
         baseline, case = self.visits[0].anatomy, visit.row["case"]

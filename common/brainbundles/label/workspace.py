@@ -10,13 +10,13 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import read_json, write_bytes, write_json, writing
 from brainbundles.core.inputs.tree import is_picture, walk
 from brainbundles.core.outputs import ledger
 from brainbundles.core.splits import Assignment, declared_split, write_split
+from brainbundles.core.types import Voxels
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.reading.exam import Exam, Source
 from brainbundles.exams.reading.layouts import find_exams

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.types import Row
 from brainbundles.engines.case import verdict
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.slices.case import SliceCase

@@ -16,7 +16,7 @@ from brainbundles.core.outputs.results_folder import claim_folder
 from brainbundles.core.progress import NOTICE, progress_bar
 from brainbundles.core.tables import write_table
 from brainbundles.core.threads import ahead
-from brainbundles.core.types import Row
+from brainbundles.core.types import Floats, Row
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_masks
 from brainbundles.exams.task import GLIOMA

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from brainbundles.core.types import Voxels
 from brainbundles.exams.grid import bounding_box
 from brainbundles.exams.reading.masks import Mask
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from brainbundles.core.types import Voxels
 from brainbundles.exams.reading.schemes import Scheme, scheme_of_names
 
 

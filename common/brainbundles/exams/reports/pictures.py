@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from brainbundles.core.outputs.pages import data_url
-from brainbundles.core.types import Voxels
+from brainbundles.core.types import Floats, Voxels
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.reading.masks import Mask
 from brainbundles.exams.task import MAX_LABELS, Region, sequence_title

@@ -88,7 +88,7 @@ class AlignExamd(Transform):
         fixed = Scan.of(scans[exam.reference], target, found[exam.reference].background)
         centre, reference = fixed.centre, sequence_title(exam.reference)
 
-        def align(name: str) -> tuple[Registration, NDArray[np.float32] | None]:
+        def align(name: str) -> tuple[Registration, Voxels | None]:
             grid, (background, tissue, skull) = grids.get(name, target), found[name]
             result = register(fixed, Scan.of(scans[name], grid, background), grid)
             errors = _errors(result.grid, grid, centre)

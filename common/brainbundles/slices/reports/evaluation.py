@@ -8,13 +8,12 @@ from pathlib import Path
 
 from torch import nn
 
-from brainbundles.slices.audit.groups import Identity
 from brainbundles.core.errors import BundleError
 from brainbundles.core.overlap import mask_dice
 from brainbundles.core.settings import Settings, unescaped
 from brainbundles.core.splits import chosen_split
 from brainbundles.engines.handler import CaseHandler, Row
-from brainbundles.slices.audit.groups import Groups, group_slices, with_reference
+from brainbundles.slices.audit.groups import Groups, Identity, group_slices, with_reference
 from brainbundles.slices.case import SliceCase, Step
 from brainbundles.slices.classes import fitting
 from brainbundles.slices.reports.gradcam import Explainer

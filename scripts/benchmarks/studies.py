@@ -56,9 +56,9 @@ def _motion(random: np.random.Generator, degrees: float, scale: Any = 1.0) -> ND
 def lobe_points(lobes: NDArray[Any], affine: NDArray[Any]) -> list[tuple[NDArray[Any], Location]]:
     """Return up to ten points of each lobe of the atlas, around which a ball lies in that lobe and off the midline."""
     random, found = np.random.default_rng(0), []
-    for number, lobe in enumerate(LOBES, start=1):
-        box = bounding_box(lobes == number, margin=1)
-        depth = ndimage.distance_transform_edt(lobes[box] == number)
+    for value, lobe in enumerate(LOBES, start=1):
+        box = bounding_box(lobes == value, margin=1)
+        depth = ndimage.distance_transform_edt(lobes[box] == value)
         points = apply_affine(affine, np.argwhere(depth >= BALL_MM - 1) + [side.start for side in box])
         points = random.permutation(points[np.abs(points[:, 0]) > BALL_MM + 1])[:10]
         found += [(point, Location("right" if point[0] > 0 else "left", lobe)) for point in points]
@@ -147,14 +147,14 @@ def visits(data: Path, split: Path, out: Path) -> None:
 
 def cost(data: Path, split: Path, out: Path) -> None:
     pipeline, exams, seconds = Pipeline("sasnet"), find_exams(split), np.zeros(2)
-    for number, exam in enumerate([exams[0], *exams]):
+    for index, exam in enumerate([exams[0], *exams]):
         began = time.process_time()
         (case,) = pipeline([ExamCase(exam=exam)])
         between = time.process_time()
         pages = ExamPages(case, examine(case), "sasnet")
         pages.write_preview(out / "timed.png")
         pages.write_report(out / "timed.html")
-        seconds += np.array([between - began, time.process_time() - between]) * bool(number) / len(exams)
+        seconds += np.array([between - began, time.process_time() - between]) * bool(index) / len(exams)
     print(
         f"Processor time for each exam: {seconds[0]:.2f} s for its mask, and {seconds[1]:.2f} s for its rows and pages."
     )

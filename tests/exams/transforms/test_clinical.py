@@ -17,6 +17,7 @@ from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.task import SEQUENCES
 from brainbundles.exams.transforms.registration import GOOD_AGREEMENT, Scan, register
 from brainbundles.exams.transforms.sequence_check import CheckSequencesd
+from brainbundles.exams.transforms.survey import survey
 from scripts.benchmarks.degrade import degrade
 from tests.browser import Page, needs_chromium
 from tests.support import SAMPLE, needs_sample, save, save_exam, voxels
@@ -101,3 +102,12 @@ def test_a_raw_exam_gives_a_mask_on_its_tumour_and_a_report(tmp_path):
     assert all(
         words in page.text for words in ("1 lesion found", "right frontal", "Registration of the FLAIR", "Brain mask")
     )
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])
+def test_a_small_head_with_blank_air_has_a_skull_and_a_brain_of_its_size_has_none(order):
+    radius = np.linalg.norm(np.moveaxis(np.indices((96, 96, 96)) - 47.5, 0, -1) * 2, axis=-1)
+    grid, slab = Grid((96, 96, 96), np.diag([2.0, 2, 2, 1])), (np.abs(np.arange(96) - 47.5) < 30)[:, None, None]
+    head = np.select([radius < 70, radius < 77, radius < 83], [100, 20, 150]) * slab
+    assert survey(head.transpose(order), grid).skull == "it shows bone under a scalp"
+    assert survey((100 * (head > 0)).transpose(order), grid).skull is None

@@ -85,7 +85,10 @@ class RandMisalignd(PatchAugmentation):
 
 
 class RandThickSlicesd(PatchAugmentation):
-    """Average most sequences over slabs of 2 to `thickest` voxels along one axis, and interpolate them back."""
+    """Average sequences over slabs of 2 to `thickest` voxels along one axis, and interpolate them back.
+
+    Half of the time all share their slabs, as in one protocol. Otherwise most get their own.
+    """
 
     def __init__(self, prob: float = 0.2, thickest: int = 6) -> None:
         super().__init__(prob)
@@ -94,13 +97,39 @@ class RandThickSlicesd(PatchAugmentation):
     def apply(self, image: Tensor, label: Tensor, patch: Patch) -> None:
         axis = 0 if self.R.random() < 0.5 else self.R.randint(label.ndim)
         length = label.shape[axis]
-        for channel in image:
-            if self.R.random() < 0.7:
+        together = self.R.random() < 0.5
+        for channels in [image] if together else image.split(1):
+            if together or self.R.random() < 0.7:
                 thickness = self.R.randint(2, self.thickest + 1)
                 voxels = torch.arange(length) + self.R.randint(thickness)
                 slabs = functional.one_hot(voxels // thickness).T.float()
                 back = _interpolation((voxels + 0.5) / thickness - 0.5, len(slabs))
-                channel.copy_(_along(back @ (slabs / slabs.sum(1, keepdim=True)), channel, axis))
+                channels.copy_(_along(back @ (slabs / slabs.sum(1, keepdim=True)), channels, axis + 1))
+
+
+class RandSharpnessd(PatchAugmentation):
+    """Blur or sharpen each sequence within the brain. The other steps only blur, so this one mostly sharpens.
+
+    Args:
+        sigma: the widest blur, in voxels.
+        amount: the most that is added of the detail which that blur removes.
+    """
+
+    def __init__(self, prob: float = 0.3, sigma: float = 1.0, amount: float = 1.2) -> None:
+        super().__init__(prob)
+        self.sigma, self.amount = sigma, amount
+
+    def apply(self, image: Tensor, label: Tensor, patch: Patch) -> None:
+        sigma = self.R.uniform(0.5, 1) * self.sigma
+        share = 1.0 if self.R.random() < 0.4 else -self.R.uniform(0.25, 1) * self.amount
+        for channel in (channel for channel in image if channel.any()):
+            blurred = channel
+            for axis, length in enumerate(label.shape):
+                offsets = torch.arange(length)[:, None] - torch.arange(length)
+                blurred = _along(
+                    (-((offsets / sigma) ** 2) / 2).masked_fill(offsets.abs() > 3, -torch.inf).softmax(1), blurred, axis
+                )
+            channel.lerp_(blurred * (channel != 0), share)
 
 
 class RandCoilBiasd(PatchAugmentation):

@@ -35,8 +35,8 @@ PHANTOMS = 10
 READERS = 4
 # Each takes two of the 256 open files that macOS allows.
 OPEN_EXAMS = 64
-# The enhancing share of a tumour below which it is most likely of low grade.
-FAINT_SHARE = 0.03
+# The enhancing share of a core below which the tumour is most likely of low grade.
+FAINT_SHARE = 0.1
 
 
 def _kind(exam: StoredExam) -> str:
@@ -44,8 +44,8 @@ def _kind(exam: StoredExam) -> str:
         return "tumour_free"
     if not exam["known"].all():
         return "partial"
-    names, voxels = exam["task"].region_names, exam["voxels"]
-    return "faint" if "et" in names and voxels[names.index("et")] < FAINT_SHARE * voxels[0] else "complete"
+    voxels = dict(zip(exam["task"].region_names, exam["voxels"], strict=True))
+    return "faint" if "et" in voxels and voxels["et"] < FAINT_SHARE * voxels.get("tc", 0) else "complete"
 
 
 @dataclass(kw_only=True)
@@ -55,7 +55,7 @@ class ExamSet(CaseSet):
     Args:
         preprocessing: the bundle's preprocessing.
         repeats: how many times an exam of each kind is among the `draws`, if not once. Its label is "complete",
-            "partial", "tumour_free", or "faint" if it is complete and hardly enhances.
+            "partial", "tumour_free", or "faint" if it is complete and its core hardly enhances.
     """
 
     preprocessing: Callable[[ExamCase], ExamCase]

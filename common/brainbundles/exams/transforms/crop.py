@@ -25,7 +25,7 @@ class CropBraind(Transform):
 
     def __call__(self, data: ExamCase) -> ExamCase:
         grid: Grid = data["grid"]
-        found = surveys(data)
+        found, skull_allowed = surveys(data), data["task"].keep_skull or "brain" in data
         del data["surveys"]
         brain = functools.reduce(np.logical_or, (survey.tissue for survey in found.values()))
         box = bounding_box(brain)
@@ -37,7 +37,7 @@ class CropBraind(Transform):
         problems = [
             f"{data['exam'].path(sequence)}: {problem}"
             for sequence, survey in found.items()
-            if (problem := self._problem(scans[sequence][tissue[sequence]], survey, data["task"].keep_skull))
+            if (problem := self._problem(scans[sequence][tissue[sequence]], survey, skull_allowed))
         ]
         if problems:
             raise BundleError(*dict.fromkeys(problems))
@@ -56,9 +56,9 @@ class CropBraind(Transform):
         return data
 
     @staticmethod
-    def _problem(values: Voxels, survey: Survey, keep_skull: bool) -> str | None:
+    def _problem(values: Voxels, survey: Survey, skull_allowed: bool) -> str | None:
         if values.size == 0 or values.min() == values.max():
             return EMPTY
-        if survey.skull and not keep_skull:
+        if survey.skull and not skull_allowed:
             return f"seems to include the skull, since {survey.skull}. Strip it first, or use the bundle sasnet."
         return None

@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from brainbundles.core.types import Voxels
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.grid import Box, Grid
+from brainbundles.exams.transforms.checks.scalp import bone_share
 
-# Skull-stripped BraTS brains measure 1.1 to 1.9 litres. A head measures 3 or more.
-MAX_BRAIN_ML = 2500
+# Skull-stripped BraTS brains measure 1.1 to 1.9 litres. A head measures more, unless it is small or cut off.
+MAX_BRAIN_ML, MIN_HEAD_ML = 2500, 1750
+# In the training sets, heads under 3 litres all reach 1.0, and stripped brains at most 0.7.
+MIN_BONE_SHARE = 0.85
 # Shares of the typical signal. Resampling leaves ripples around the brain, which mostly stay below the first.
 TISSUE_LEVEL, NOISE_LEVEL = 0.05, 0.001
 # A brain fills at most two thirds of its image. Unmasked air, with its noise, fills nearly all.
@@ -56,7 +59,11 @@ def survey(scan: Voxels, grid: Grid) -> Survey:
     if np.mean(signal > NOISE_LEVEL * typical) > MAX_FILL:
         return Survey(background, tissue, "the air is not blank")
     ml = np.count_nonzero(tissue) * grid.voxel_ml
-    return Survey(background, tissue, f"it holds {ml / 1000:.1f} litres of tissue" if ml > MAX_BRAIN_ML else None)
+    if ml > MAX_BRAIN_ML:
+        return Survey(background, tissue, f"it holds {ml / 1000:.1f} litres of tissue")
+    if ml > MIN_HEAD_ML and bone_share(scan, float(background), tissue, grid.spacing) > MIN_BONE_SHARE:
+        return Survey(background, tissue, "it shows bone under a scalp")
+    return Survey(background, tissue, None)
 
 
 def surveys(data: ExamCase) -> dict[str, Survey]:

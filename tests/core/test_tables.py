@@ -1,9 +1,16 @@
 """Headers as people write them: each is read, or refused by its name."""
 
+from datetime import date
+
 import pytest
 
 from brainbundles import BundleError
+from brainbundles.core.inputs.cells import read_dates, read_number
 from brainbundles.core.splits import complete_split, declared_split
+from brainbundles.exams.choosing.overrides import apply_choices
+from brainbundles.exams.cohort.visits import find_visits
+from brainbundles.exams.reading.exam import Exam
+from brainbundles.exams.training.datasets import given_split, labelled_exams
 from brainbundles.slices.reading.layouts import find_slices
 from brainbundles.survival.table import read_outcomes
 
@@ -88,3 +95,76 @@ def test_months_and_contradictions_are_refused(saved):
     with pytest.raises(BundleError, match="contradict"):
         read_outcomes(saved("id,age,days,event,censored\na,60,12,1,1\n"), with_days=True)
     assert read_outcomes(saved("id,age,days,IDH_status,Resection status\na,60,12,1,GTR\n"), with_days=True)[0].died
+
+
+@pytest.mark.parametrize("names", [("007", "7"), ("Ann\N{NO-BREAK SPACE}B", "ann b"), ("12", "12.0")])
+def test_a_table_of_exams_keeps_a_patient_together(saved, names):
+    rows = f"a,{names[0]},train,a.nii\nb,{names[1]},test,b.nii\nc,N/A,train.,c.nii\nd,N/A,test,d.nii"
+    split = given_split(labelled_exams(saved(f"case,patient,Set,flair\n{rows}"), None), None)
+    assert list(split.values()) == [(names[0], "train"), (names[0], "test"), ("c", "train"), ("d", "test")]
+
+
+def test_a_table_of_exams_drops_no_scan_or_split_in_silence(saved):
+    with pytest.raises(BundleError, match="row 2: its t1ce 'a/t1ce' is not a volume's file"):
+        labelled_exams(saved("case,flair,T1ce,t2\na,a/flair.nii,a/t1ce,n/a"), None)
+    with pytest.raises(BundleError, match="the column 'is_test' is not understood"):
+        labelled_exams(saved("case,flair,is_test\na,a/flair.nii,1"), None)
+    with pytest.raises(BundleError, match="row 2: its patient is the spreadsheet's error #REF!"):
+        labelled_exams(saved("case,flair,patient\na,a/flair.nii,#REF!"), None)
+
+
+def test_a_case_is_found_after_a_spreadsheet_took_its_zeros(saved, tmp_path):
+    table = saved("case,split,day,t1,t2\n7,test,5,AX\N{NO-BREAK SPACE}T1,-\n1,train,0,n/a,none\n")
+    assert list(declared_split(["007", "1", "01"], table, keep_absent=True)) == ["007", "1"]
+    apply_choices(exams := [Exam(case, tmp_path) for case in ("007", "1", "01")], table, ("t1", "t2"))
+    assert [exam.choices for exam in exams] == [{"t1": "AX T1"}, {"t2": "none"}, {}]
+    assert [visit.day for visit in find_visits(exams, tmp_path, table).values()] == [0, 0, None]
+
+
+def test_a_placeholder_is_no_class_and_no_mask(saved):
+    slices = find_slices(saved("file,label,mask\na.png,N/A,N/A\nb.png,ｇｌｉｏｍａ,\n"), labelled=True)  # noqa: RUF001
+    assert [(each.label, each.mask) for each in slices] == [(None, None), ("glioma", None)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "number"),
+    [
+        *[(cell, 1616) for cell in ("1\N{NO-BREAK SPACE}616", "1,616.0", "1.616,0", "1'616", "1.616E+03", "１６１６")],  # noqa: RUF001
+        *[(cell, None) for cell in ("1,616", "1.616", "about 5", "inf", "1 6")],
+        ("\N{MINUS SIGN}14,5", -14.5),
+    ],
+)
+def test_numbers(cell, number):
+    assert read_number(cell) == number
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "2021-03-04|2021-11-25T10:00:00",
+        "20210304|20211125101500",
+        "04/03/2021|25/11/2021 9:30",
+        "3/4/21|11/25/21 9:30 AM",
+        "04.03.2021|2021/11/25",
+        "4-Mar-21|November 25, 2021",
+        "44259|44525.5",
+        "2021年3月4日|2021. 11. 25.",
+    ],
+)
+def test_dates_in_any_sure_form(cells):
+    assert list(read_dates(cells.split("|")).values()) == [date(2021, 3, 4).toordinal(), date(2021, 11, 25).toordinal()]
+
+
+@pytest.mark.parametrize("others", [[], ["2021-11-25"], ["05/05/2021"], ["25/11/2021", "11/25/2021"]])
+def test_an_ambiguous_date_is_not_guessed(others):
+    assert read_dates(["04/03/2021", *others])["04/03/2021"] is None
+
+
+def test_a_table_of_visits_that_says_nothing_is_refused(saved, tmp_path):
+    for text, cause in [
+        ("case,Date of scan\na,2021-01-01", "the column 'Date of scan' is not understood"),
+        ("case,day\na,1.266", "row 2: its day is not a plain number"),
+        ("case,date", "lists no visits"),
+    ]:
+        with pytest.raises(BundleError, match=cause):
+            find_visits([Exam("a", tmp_path)], tmp_path, saved(text))

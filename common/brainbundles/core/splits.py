@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from brainbundles.core.errors import BundleError, first_few, unknown
+from brainbundles.core.inputs.cells import case_finder, plain_path, same_spelling
 from brainbundles.core.inputs.subjects import patient_name
-from brainbundles.core.tables import Lookalike, read_table, same_spelling, write_table
+from brainbundles.core.tables import Lookalike, read_table, write_table
 
 SPLITS = ("train", "val", "test")
 FILE_COLUMN = ("filename", "filepath", "path", "image", "imagepath", "imagename")
@@ -72,16 +73,12 @@ def declared_split(
 
 
 def split_named(word: str) -> str | None:
-    return _SPELLINGS.get(unicodedata.normalize("NFKC", word).lower())
+    return _SPELLINGS.get(unicodedata.normalize("NFKC", word).lower().rstrip("."))
 
 
 def folder_split(case: str) -> str | None:
     """Return the split that the nearest of a case's folders names."""
     return next(filter(None, map(split_named, reversed(case.split("/")[:-1]))), None)
-
-
-def plain_path(case: str) -> str:
-    return unicodedata.normalize("NFC", case).replace("\\", "/").strip("/ ").removeprefix("./")
 
 
 def _below(folder: Path, rows: dict[int, dict[str, str]]) -> dict[int, dict[str, str]]:
@@ -116,9 +113,9 @@ def read_split(
     table = with_one_spelling(read_table(path, ("case", "split"), columns | {"group": GROUP_COLUMN}))
     rows = {line: row | {"case": plain_path(row["case"])} for line, row in table.items()}
     assignments: dict[str, SplitRow] = {}
-    problems = []
+    problems, respelt = [], case_finder(by_tail)
     for line, row in (_below(folder, rows) if folder else rows).items():
-        name, split = row["case"], split_named(row["split"])
+        name, split = respelt(row["case"]) or row["case"], split_named(row["split"])
         found = [whole[name]] if name in whole else list(by_tail[name])
         if keep_absent and not found:
             found = [name]

@@ -15,10 +15,7 @@ from brainbundles.core.files import write_bytes
 
 # A spreadsheet runs such a cell as a formula, unless an apostrophe stands before it.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-
-
-# What stands in a cell in place of a value.
-UNKNOWN = ("", "na", "n/a", "nan", "-", "--", "?", "#n/a", "null", "none", "unknown")
+_FORMULA_ERROR = re.compile(r"#(?:DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|##+)")
 
 
 class Lookalike(NamedTuple):
@@ -89,6 +86,17 @@ def _check_header(
             )
 
 
+def _check_row(place: str, row: Sequence[str], header: Sequence[str], known: Sequence[str], delimiter: str) -> None:
+    if any(row[len(header) :]):
+        raise BundleError(
+            f"{place}: has more cells than the header. "
+            f"Name every column, and put a cell that holds {delimiter!r} in quotation marks."
+        )
+    for name, cell in zip(header, row, strict=False):
+        if name in known and _FORMULA_ERROR.fullmatch(cell):
+            raise BundleError(f"{place}: its {name} is the spreadsheet's error {cell}. Correct it.")
+
+
 def _rows(path: Path, text: str, delimiter: str) -> list[list[str]]:
     try:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -128,11 +136,7 @@ def read_table(
             _check_header(path, cells, header, (*required, *other_names), lookalikes)
             below = {line: row for line, row in enumerate(rows[start:], start + 1) if any(row) and row != cells}
             for line, row in below.items():
-                if any(row[len(header) :]):
-                    raise BundleError(
-                        f"{path}, row {line}: has more cells than the header. "
-                        f"Name every column, and put a cell that holds {delimiter!r} in quotation marks."
-                    )
+                _check_row(f"{path}, row {line}", row, header, (*required, *other_names), delimiter)
             return {
                 line: dict.fromkeys(header, "") | dict(zip(header, row, strict=False)) for line, row in below.items()
             }
@@ -141,14 +145,3 @@ def read_table(
     raise BundleError(
         f"{path}: no header row with the columns {', '.join(required)}.{found} Correct it, and save it as CSV."
     )
-
-
-def same_spelling(cells: Iterable[str]) -> dict[str, str]:
-    """Map IDs to one spelling each, whatever their letter case, spaces or leading zeros, and placeholders to ""."""
-    first: dict[str, str] = {}
-    spelling = {}
-    for cell in cells:
-        key = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
-        key = re.sub(r"^0*(\d+)(\.0)?$", r"\1", key)
-        spelling[cell] = "" if key in UNKNOWN else first.setdefault(key, cell)
-    return spelling

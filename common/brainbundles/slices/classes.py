@@ -19,7 +19,7 @@ _SPELLINGS = {
 
 def known_class(text: str) -> str | None:
     """Return the class that one of the public sets' spellings means."""
-    bare = re.sub(r"[\W_]", "", text.lower())
+    bare = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).lower())
     return next((name for name, pattern in _SPELLINGS.items() if re.fullmatch(pattern, bare)), None)
 
 

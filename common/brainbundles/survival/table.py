@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from brainbundles.core.errors import BundleError, first_few
+from brainbundles.core.inputs.cells import UNKNOWN, read_number, spelling_key
 from brainbundles.core.inputs.subjects import patient_name, public_id
 from brainbundles.core.splits import PATIENT_COLUMN
-from brainbundles.core.tables import UNKNOWN, Lookalike, read_table
+from brainbundles.core.tables import Lookalike, read_table
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.names import parse_name
 
@@ -65,20 +66,16 @@ def _outcome(row: dict[str, str]) -> Outcome:
         raise ValueError("names no patient")
     if age.lower() in UNKNOWN:
         return Outcome(row["patient"], None, None, False)
-    if (
-        not re.fullmatch(r"\d+([.,]\d+)?([eE]\+?\d+)?", age)
-        or not 0 < (years := float(age.replace(",", "."))) <= MAX_AGE
-    ):
+    if not 0 < (years := read_number(age, small=True) or 0) <= MAX_AGE:
         raise ValueError(f"the age {age!r} is not in years")
     if days in UNKNOWN:
         return Outcome(row["patient"], years, None, False)
-    # Three digits after a point or a comma could be thousands.
-    found = re.fullmatch(r"alive\D*(\d+)\D*|(\d+(?:[.,]\d\d?)?)", days)
-    if not found or not (count := float((found[1] or found[2]).replace(",", "."))):
+    alive = re.fullmatch(r"alive\D*(\d+)\D*", days)
+    if (count := read_number(alive[1] if alive else days) or 0) <= 0:
         raise ValueError(
             f"the survival {row['days']!r} is not a plain number of days above 0, or 'ALIVE (N days later)'"
         )
-    return Outcome(row["patient"], years, count, _died(row) and not found[1])
+    return Outcome(row["patient"], years, count, _died(row) and not alive)
 
 
 def _check_for_unread_events(table: Path, rows: Sequence[dict[str, str]]) -> None:
@@ -113,7 +110,7 @@ def read_outcomes(table: Path, *, with_days: bool) -> list[Outcome]:
 
 def _key(name: str) -> str:
     last = name.rsplit("/", 1)[-1]
-    return (patient_name(name) if patient_name(name) != name else parse_name(last).prefix or last).lower()
+    return spelling_key(patient_name(name) if patient_name(name) != name else parse_name(last).prefix or last)
 
 
 def masks_of(outcomes: Sequence[Outcome], masks: Sequence[Exam], table: Path) -> list[list[Exam]]:

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from brainbundles.core.errors import BundleError, first_few
+from brainbundles.core.inputs.cells import UNKNOWN, case_finder, read_dates, read_number, same_spelling
 from brainbundles.core.inputs.subjects import patient_name
-from brainbundles.core.tables import UNKNOWN, read_table, same_spelling
+from brainbundles.core.splits import PATIENT_COLUMN
+from brainbundles.core.tables import Lookalike, read_table
 from brainbundles.exams.reading.exam import Exam
 
 _DATE = r"((?:19|20)\d\d)[-_./]?([01]\d)[-_./]?([0-3]\d)(?:[t _]?\d\d:?\d\d.*)?"
@@ -29,11 +31,12 @@ _ENDING = re.compile(
 )
 _COLUMNS = {
     "case": ("exam", "folder"),
-    "patient": ("patientid", "subject", "subjectid", "participantid"),
-    "date": ("studydate", "scandate", "examdate", "visitdate"),
+    "patient": PATIENT_COLUMN,
+    "date": ("studydate", "scandate", "examdate", "visitdate", "acquisitiondate", "mridate", "acqtime"),
     "day": ("days",),
     "visit": ("session", "timepoint"),
 }
+_DATE_LIKE = Lookalike(r"\b(date|datum|fecha|data|dato)\b", r"birth|geburt|death|surg|\bop\b|diagnos|treat|data set")
 
 
 class Visit(NamedTuple):
@@ -100,21 +103,24 @@ def _found(exams: Sequence[Exam], root: Path) -> dict[str, _Clues]:
 
 def _listed(path: Path, found: Mapping[str, _Clues]) -> dict[str, _Clues]:
     """Take what a table says of its cases in place of what was found."""
-    rows, clues, problems = read_table(path, ["case"], _COLUMNS), dict(found), []
+    rows, clues, problems = read_table(path, ["case"], _COLUMNS, {"date": _DATE_LIKE}), dict(found), []
+    if not rows:
+        raise BundleError(f"{path}: lists no visits. Add a row for each.")
     patients, seen = same_spelling(row.get("patient", "") for row in rows.values()), set()
+    find, dates = case_finder(found), read_dates(row.get("date", "") for row in rows.values())
     for line, row in rows.items():
-        case = row["case"].replace("\\", "/").strip("/")
+        case = find(row["case"]) or row["case"]
         date, day, name = ("" if row.get(key, "").lower() in UNKNOWN else row[key] for key in ("date", "day", "visit"))
         if case not in found or case in seen:
             problems.append(
                 f"{path}, row {line}: '{case}' is listed twice or is no case. Name it as predictions.csv does."
             )
-        elif date and not _day(date):
+        elif date and not dates[date]:
             problems.append(f"{path}, row {line}: its date cannot be read for sure. Write it as year-month-day.")
-        elif day and not re.fullmatch(r"-?\d+(\.\d+)?", day):
-            problems.append(f"{path}, row {line}: its day is no number. Correct it.")
+        elif day and read_number(day) is None:
+            problems.append(f"{path}, row {line}: its day is not a plain number. Write it as 90, 1200 or -14.")
         else:
-            time = _day(date) if date else float(day) if day else None if name else found[case].time
+            time = dates[date] if date else read_number(day) if day else None if name else found[case].time
             clues[case] = _Clues(
                 patients[row.get("patient", "")] or found[case].patient, time, name or found[case].name
             )

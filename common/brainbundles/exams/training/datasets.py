@@ -10,21 +10,36 @@ from dataclasses import replace
 from pathlib import Path
 
 from brainbundles.core.errors import BundleError, first_few
+from brainbundles.core.inputs.cells import UNKNOWN
 from brainbundles.core.inputs.tree import existing, volume_stem
-from brainbundles.core.splits import PATIENT_COLUMN, Assignment, declared_split, split_named
+from brainbundles.core.splits import (
+    PATIENT_COLUMN,
+    SPLIT_COLUMN,
+    SPLIT_LIKE,
+    Assignment,
+    declared_split,
+    split_named,
+    with_one_spelling,
+)
 from brainbundles.core.tables import read_table
 from brainbundles.exams.reading.declaration import sequence_name
 from brainbundles.exams.reading.exam import Exam, Source
 from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.reading.masks import MaskFile
 from brainbundles.exams.reading.schemes import named_scheme
+from brainbundles.exams.task import SEQUENCES
 
 logger = logging.getLogger(__name__)
 
 Datasets = str | Path | Sequence[str | Path]
 _TUMOUR_FREE = re.compile(r"no[-_ ]?tumou?rs?|tumou?r[-_ ]?free|healthy", re.IGNORECASE)
 _COLUMNS = ("case", "patient", "split", "exam", "mask", "label_scheme")
-_OTHER_NAMES = {"patient": PATIENT_COLUMN, "mask": ("label", "seg", "segmentation"), "label_scheme": ("labelscheme",)}
+_OTHER_NAMES = {
+    "patient": PATIENT_COLUMN,
+    "split": (*SPLIT_COLUMN, "set"),
+    "mask": ("label", "seg", "segmentation", "maskpath", "maskfile", "labelpath", "segpath"),
+    "label_scheme": ("labelscheme",),
+}
 NO_MASK = "none"
 
 
@@ -43,6 +58,9 @@ def _listed(row: Mapping[str, str], table: Path, label_scheme: str | None, seque
 
     scheme = row.get("label_scheme") or label_scheme
     scans = {key: cell for key, cell in row.items() if key not in _COLUMNS and volume_stem(Path(cell))}
+    for key, cell in row.items():
+        if sequence_name(key) in (*SEQUENCES, *sequences) and key not in scans and cell.lower() not in UNKNOWN:
+            raise BundleError(f"its {key} {cell!r} is not a volume's file. Give the whole name, or leave it empty")
     if row.get("exam"):
         exam, *others = find_exams(located(row["exam"]), scheme, sequences)
         if others:
@@ -64,7 +82,7 @@ def _listed(row: Mapping[str, str], table: Path, label_scheme: str | None, seque
 def _from_table(table: Path, label_scheme: str | None, sequences: Sequence[str]) -> list[Exam]:
     exams: dict[str, Exam] = {}
     problems = []
-    for line, row in read_table(table, ("case",), _OTHER_NAMES).items():
+    for line, row in with_one_spelling(read_table(table, ("case",), _OTHER_NAMES, {"split": SPLIT_LIKE})).items():
         try:
             if not row["case"] or row["case"] in exams:
                 raise BundleError("its case is unnamed, or is listed twice. Give each a name of its own")

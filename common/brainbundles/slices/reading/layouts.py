@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from brainbundles.core.errors import BundleError, first_few
+from brainbundles.core.inputs.cells import UNKNOWN, plain_path
 from brainbundles.core.inputs.dicom_files import find_dicom
 from brainbundles.core.inputs.subjects import patient_name
 from brainbundles.core.inputs.tree import existing, is_picture, volume_stem, walk
@@ -22,7 +23,6 @@ from brainbundles.core.splits import (
     SPLIT_COLUMN,
     SPLIT_LIKE,
     folder_split,
-    plain_path,
     read_split,
     split_named,
     with_one_spelling,
@@ -48,6 +48,7 @@ _LOOKALIKES = {
     "split": SPLIT_LIKE,
     "mask": Lookalike(r"mask|\bseg"),
 }
+_NO_LABEL = set(UNKNOWN) - {"none"}  # which may be the name of the healthy class
 # Br35H comes with the first two.
 _UNLABELLED = ("pred", "br35h-mask-rcnn", "unlabelled", "unlabeled")
 _PATIENT_FOLDER = re.compile(r"(patient|pat|p|subject|subj|case)[-_ ]?\d+", re.IGNORECASE)
@@ -183,11 +184,11 @@ def _from_table(table: Path, labelled: bool) -> list[Slice]:
         entry = Slice(
             plain_path(below.as_posix()),
             source,
-            label=class_name(row.get("label", "")) or None,
+            label=None if row.get("label", "").lower() in _NO_LABEL else class_name(row["label"]),
             patient=row.get("patient", ""),
             group=row.get("group", ""),
             split=split_named(split) if "split" in row else folder_split(below.as_posix()),
-            mask=located(row["mask"]) if row.get("mask") else None,
+            mask=None if row.get("mask", "").lower() in UNKNOWN else located(row["mask"]),
         )
         if not row["file"]:
             problems.append(f"{table}, row {line}: names no file. Add one, or remove the row.")

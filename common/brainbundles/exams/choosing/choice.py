@@ -56,7 +56,7 @@ def _merits(grid: Grid, clues: Clues) -> dict[str, float]:
         "it covers less of the head": 8 * np.log(covered),
         "its voxels are coarser": -coarse - (fine + middle) / 2,
         # A thin scan can be seen in any plane. Thick slices are those along the coarsest axis, however they are stored.
-        "it is not axial": -0.4 * (spacing.max() > max(THICK_MM, 1.2 * spacing[0])) - 0.05 * (not stacked_upwards),
+        "it is not axial": -0.55 * (spacing.max() > max(THICK_MM, 1.2 * spacing[0])) - 0.05 * (not stacked_upwards),
         "it is derived from another": -2.0 * clues.derived,
         "its kind of sequence suits less": clues.merit,
     }

@@ -111,6 +111,7 @@ def recognise(scan: Acquisition) -> Clues | str:
     derived = scan.image_type[:1] == ("DERIVED",) or bool({"MPR", "REFORMATTED"} & set(scan.image_type))
     merit = (
         0.2 * said.repeat
+        - 0.1 * said.second_best  # spoilt by motion, or GE's copy from before its filter
         + 0.1 * ("NORM" in scan.image_type)  # corrected for the coil
         - 0.1 * ("ND" in scan.image_type)  # not corrected for distortion
         - 0.3 * (weighting != "t1" and said.contrast > 0)

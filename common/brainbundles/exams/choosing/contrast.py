@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from scipy import special
 
 from brainbundles.exams.choosing.clues import Clues
+from brainbundles.exams.choosing.descriptions import IMPLIED
 
 # All in log odds. Tags that name an agent say less where every scan has them, as some scanners write them.
-AGENT, AGENT_EVERYWHERE = 4.0, 2.5
+AGENT, AGENT_EVERYWHERE, AGENT_ELSEWHERE = 4.0, 2.5, -3.0
 # A protocol marks the scans with contrast, so one without a mark is likelier plain. Most protocols have both kinds.
 UNMARKED, BOTH_KINDS = -1.5, 2.0
 # Against a plain scan that follows an enhanced one. Series numbers are often rewritten, and clocks seldom.
@@ -24,8 +25,13 @@ FREEDOM = 10
 
 
 def _own_odds(scans: Sequence[Clues]) -> list[float]:
-    agent = AGENT_EVERYWHERE if all(scan.agent for scan in scans) else AGENT
-    unmarked = 0.0 if any(scan.contrast < 0 for scan in scans) else UNMARKED
+    if all(scan.agent for scan in scans):
+        # Where names mark the scans with contrast too, they know more than a tag that was set for the whole study.
+        agent, unmarked = (0.0 if any(scan.contrast >= IMPLIED for scan in scans) else AGENT_EVERYWHERE), 0.0
+    elif any(scan.agent for scan in scans):
+        agent, unmarked = AGENT, AGENT_ELSEWHERE
+    else:
+        agent, unmarked = 0.0, 0.0 if any(scan.contrast < 0 for scan in scans) else UNMARKED
     return [(scan.contrast + agent * (scan.agent and scan.contrast >= 0)) or unmarked for scan in scans]
 
 

@@ -21,6 +21,11 @@ def _words(*patterns: str) -> re.Pattern[str]:
     return re.compile(rf"{_START}(?:{'|'.join(patterns)}){_END}", re.IGNORECASE)
 
 
+def _or_unspaced(words: re.Pattern[str], pattern: str) -> re.Pattern[str]:
+    """Also match `pattern` anywhere, as in the languages that put no space between words."""
+    return re.compile(f"{words.pattern}|{pattern}", re.IGNORECASE)
+
+
 def _weighting(digit: int) -> re.Pattern[str]:
     start = rf"(?:{_START}|(?<=ax|ce)|(?<=sag|cor|tra|pre)|(?<=post)|(?<=(?<![a-z])[cdemrsv]))"
     ending = r"(?:weighted|wi(?![a-z])|w(?!ith|/?o(?![a-z])))?"
@@ -28,7 +33,10 @@ def _weighting(digit: int) -> re.Pattern[str]:
 
 
 _T1, _T2 = _weighting(1), _weighting(2)
-_FLAIR = re.compile(rf"flair|{_words('fla', 't2f', f'dark{_GAP}fluid', 'da-fl', 'флаир').pattern}", re.IGNORECASE)
+_FLAIR = re.compile(
+    rf"flair|{_words('fla', 't2f', f'dark{_GAP}fluid', 'da-fl', 'флаир').pattern}|フレア|水抑制|压水|黑水",
+    re.IGNORECASE,
+)
 _T1_PULSES = _words(rf"(?:me)?mp2?{_GAP}rage", "(?:ir)?f?spgr", "bravo", "tfe", r"tfl", "vibe", "lava", "thrive")
 _FAST_SPIN_ECHO = _words("(?:fr)?fse", "tse")
 _GRADIENT_ECHO = _words("gre?", "ffe", "fe", "eg", "fl2d", "flash", "mpgr", r"grad(?:ient)?e?")
@@ -37,36 +45,46 @@ _AGENT = (
     r"contrast[eo]?|kontrast(?:mittel|em|u|l[iı])?|contr|gadolini(?:um|o)|gado?|gd|km|mdc|cte|ce|inj|inje[ck]tion"  # noqa: RUF001
     r"|inject[eé]e?|dotarem|gadovist|gadavist|magnevist|multihance|prohance|omniscan|clariscan|enhanced|контраст(?:ом|а)?|ку"  # noqa: RUF001
 )
+_AGENT += r"|gadol[ií]nio|gd-?dtpa|gadobutrol|gadoter(?:ate|ic|idol)|elucirem|vueway|civ|(?<!\d)(?<!\d )cm"
 _NOT_CONTRAST = r"(?![-_. ]*(?:op|surg|treat|therap|rt(?![a-z])|rad|biops|resec|fos|proc|scan|sat|norm))"
 _WITHOUT = r"without|w[/_]?o|non?|ohne|sans|sin|sem|senza|zonder|utan|uden|uten|bez|без"
-_BEFORE = rf"(?:pr[eéä]|before|voo?r|avant|antes|prima|f[öø]re?|p[rř]z?ed|до){_NOT_CONTRAST}"
-_AFTER = rf"(?:post|p[oó]s|[ae]fter|nach|apr[eè]s|dopo|после){_NOT_CONTRAST}"
+_BEFORE = rf"(?:pr[eéä]|[oö]ncesi|before|voo?r|avant|antes|prima|f[öø]re?|p[rř]z?ed|до){_NOT_CONTRAST}"
+_AFTER = rf"(?:post|p[oó]s|[ae]fter|nach|apr[eè]s|dopo|despu[eé]s|ap[oó]s|sonras[iı]|после){_NOT_CONTRAST}"  # noqa: RUF001
+_WITH = rf"(?:{_AFTER}|with|mit|avec|con|com|met|med|m\.|po|na|z)"
 _FILLER = rf"{_GAP}(?:(?:de|di|del|du|iv|i\.v\.){_GAP})?"
-_CJK_CONTRAST = "增强|增強|造影|조영"
+_CJK_CONTRAST = "增强|增強|强化|造影|조영"
 _PLAIN = re.compile(
     _words(
-        rf"(?:{_WITHOUT}|{_BEFORE}|s/|un){_FILLER}(?:{_AGENT}|c)",
+        rf"(?:{_WITHOUT}|{_BEFORE}|s/|un){_FILLER}(?:{_AGENT}|c|k|iv|cont?)",
         rf"{_BEFORE}|nati(?:ve?|ef|vo)|plain|kontrasts[iı]z|t1n",  # noqa: RUF001
         rf"(?:{_WITHOUT})(?=[\W_]*$)|without(?!{_GAP}f)|w[/_]?o(?!{_GAP}f)",
-        rf"(?:{_AGENT}|(?<![a-z])c)-(?![a-z0-9])|s/c",
+        rf"(?:{_AGENT}|(?<![a-z])c)-(?![a-z0-9])|s/c|(?:{_AGENT}){_GAP}[oö]ncesi",
     ).pattern
-    + rf"|(?<![a-z0-9])-(?:{_AGENT}|c)(?![a-z])|平扫|平掃|単純|非造影|(?:{_CJK_CONTRAST}) ?[前전]",
+    + rf"|(?<![a-z0-9])-(?:{_AGENT}|c)(?![a-z])|平扫|平掃|単純|单纯|非造影|(?:{_CJK_CONTRAST}) ?[前전]",
     re.IGNORECASE,
 )
 _ENHANCED = re.compile(
-    _words(rf"(?:(?:{_AFTER}|with|mit|avec|con|com|met|med){_FILLER})?(?:{_AGENT})", "c?t1ce?|c(?=t1)").pattern
-    + rf"|\+ ?[ck](?![a-z])|(?<![a-z])[ck] ?\+|{_CJK_CONTRAST}",
+    _words(
+        rf"(?:{_WITH}{_FILLER})?(?:{_AGENT})", rf"{_WITH}{_GAP}(?:k|iv|cont?)|w[/ ]+cont?", "c?t1ce?|c(?=t1)"
+    ).pattern
+    + rf"|\+ ?(?:[ck]|iv)(?![a-z])|(?<![a-z])[ck] ?\+|{_CJK_CONTRAST}",
     re.IGNORECASE,
 )
-_LATER = _words(_AFTER)
+_LATER = _words(_AFTER, "c/c")
+# These may be a surname or mean something else, so they are never shown, and the voxels still have their say.
+_LIKELY_PLAIN = _words(r"simples?|blanco|basale?|nat|bazal")
+_SECOND_BEST = _words(r"orig|motion|moved|bewegt|boug[eé]|movido|mosso|art[ie]fa[ck]ts?")
 _PERHAPS_ENHANCED = _words(_AFTER, r"(?<!-)c(?![-\d]|.?spine)", "c/c", "pg", r"(?:with|w/)(?=[\W_]*$)")
 _EITHER_WAY = _words(r"w(?:ith)?[-_/& ]*(?:and|or)?[-_ ]*(?:w/?o|without)", r"w/?o[-_/& ]+w")
 
 # What no word beside it can turn into an anatomical scan.
 OTHER_KINDS = {
-    "a localiser": _words(
-        r"locali[sz](?:er|ador|ateur|zatore)|loc|locator|scout|aahead|aascout|survey|smartbrain|rep[eé]rage|pilot",
-        rf"topogram|scano(?:gram)?|(?:3|tri|three){_GAP}pl(?:ane)?",
+    "a localiser": _or_unspaced(
+        _words(
+            r"lo[ck]ali[sz](?:er|ador|ateur|[sz]?atore?)|loc|locator|scout|aahead|aascout|survey|smartbrain|rep[eé]rage",
+            rf"pilot|topogram|scano(?:gram)?|(?:3|tri|three){_GAP}pl(?:ane|ans|anos)?|[uü]e?bersicht|[oö]versikt|centratura",
+        ),
+        "定位|位置決め",
     ),
     "a calibration": _words(
         r"calib(?:ration)?|kalibrierung|calibraci[oó]n",
@@ -75,30 +93,45 @@ OTHER_KINDS = {
         f"coil{_GAP}survey",
     ),
     "a field map": _words(rf"(?:field|b[01]){_GAP}map(?:ping)?", "fmap"),
-    "a diffusion scan": _words(r"dwi|dti|dki|diff|dif+usi[oó]ne?|e?adc|tracew?|tensor"),
-    "a perfusion scan": _words(r"perf|perfusi[oó]ne?|pwi|dsc|dce|p?c?asl|r?cb[fv]"),
+    "a diffusion scan": _or_unspaced(
+        _words(r"dwi|dti|dki|diff|dif+us(?:i[oó]ne?|ie|jon|[aã]o)|dyfuzja|dif[uü]zyon|e?adc|tracew?|tensor"),
+        "[弥扩拡]散",
+    ),
+    "a perfusion scan": _or_unspaced(
+        _words(r"perf|perfus(?:i[oó]ne?|ie|jon|[aã]o)|perf[uü]z(?:ja|yon)|pwi|dsc|dce|p?c?asl|r?cb[fv]"), "灌[注流]"
+    ),
     "a functional scan": _words(r"bold|f(?:c)?mri|ep2d|epi"),
-    "a susceptibility scan": re.compile(
-        _words(r"swip?|swan|ha?emo|h[äé]mo|suscept(?:ibility)?|venobold|medic|merge|qsm").pattern
-        + rf"|t2w?{_GAP}(?:star|\*)",
-        re.IGNORECASE,
+    "a susceptibility scan": _or_unspaced(
+        _words(r"swip?|swan|ha?emo|heme|me2d|h[äé]mo|suscept(?:ibility)?|venobold|medic|merge|qsm"),
+        rf"t2w?{_GAP}(?:star|\*|stern|[eé]toile|estrel+a|スター|星)|磁敏感|磁化率",
     ),
     "an angiogram": _words(r"tof|mra|mrv|angio(?:gra(?:m|phy|phie))?|twist|tricks|pca"),
     "a steady-state scan": _words(rf"fiesta|ciss|b{_GAP}[ft]fe|b?ssfp|tru(?:e{_GAP})?fi(?:sp)?"),
     "a projection": _words(r"mip|minip|vrt"),
-    "a subtraction": _words(r"sub(?![-_]?\d|-\w)|subtr(?:a[ck]tion|acted)?|soustraction|sottrazione"),
+    "a subtraction": _or_unspaced(
+        _words(
+            r"sub(?![-_]?\d|-\w)|subtr(?:a[ck](?:tion|ted|tie|sjon|cja)?|a[cç][aã]o)?|so?ustrac(?:tion|ci[oó]n)|sottrazione"
+        ),
+        "减影|差分|サブトラ",
+    ),
+    "the fat of a Dixon scan": re.compile(r"^(?:fat|outphase):|dixon.*[-_ ](?:f|fat|opp?)$", re.IGNORECASE),
     "a map": _words(rf"t[12]w?{_GAP}(?:map(?:ping)?|rho)", "inv[12]"),
     "a scan of another weighting": _words("stir|dir|psir|fgatir"),
     "a picture of the screen": _words("posdisp", f"screen{_GAP}(?:save|shot)"),
-    "a scan of the spine": _words(r"[ctl]?spine|[hbl]ws|cervical[e]?|lumbar|thoracic|rachis"),
+    "a scan of the spine": _or_unspaced(
+        _words(r"[ctl]?spine|[hbl]ws|[ctl]wk|cervical[e]?|lumbar|thoracic|rachis|colu(?:m?na)|colonna"),
+        "[颈頸頚胸腰]椎",
+    ),
 }
 # These give way to a weighting, since they have other meanings beside one.
 _PERHAPS_OTHER = _words(
     r"cal|rest(?:ing)?|task|fa|map|pdw?|b[01]|mrs|svs|csi|spectro(?:scopy)?|phase|reference|dynamic"
 )
-_REFORMAT = _words(r"reformat(?:ted|s)?|rfmt|recon|mpr[-_ ]+(?:ax|tra|cor|sag)(?=[\W_]*$)")
+_REFORMAT = _or_unspaced(
+    _words(r"reformat(?:ted|s|a[cç][aã]o)?|rfmt|re[ck]on?|mpr[-_ ]+(?:ax|tra|cor|sag)(?=[\W_]*$)"), "重建|再構成"
+)
 _SINGLE_SHOT = _words(r"haste|ssfse|ssh")
-_REPEAT = _words(r"repeat|rpt|redo|wdh|bis")
+_REPEAT = _or_unspaced(_words(r"repeat(?:ed)?|rpt|redo|wdh|bis|r[eéi]p[eé]t(?:id[oa]|ut[oa])?|tekrar"), "再撮|重扫")
 _HEAD = _words("brain|head")
 _INVERSION = _words("tirm")
 _NEUTRAL = _words(
@@ -121,6 +154,7 @@ class Description(NamedTuple):
     reformat: bool
     single_shot: bool
     repeat: bool
+    second_best: bool
 
 
 def _may_be_negated(agent: re.Match[str]) -> bool:
@@ -142,7 +176,9 @@ def contrast_odds(text: str) -> float:
         return 0.0 if after or _ENHANCED.search(rest) else -STATED
     if any(not _may_be_negated(match) for match in _ENHANCED.finditer(text)):
         return STATED
-    return IMPLIED if _LATER.search(text) else HINTED if after or _ENHANCED.search(text) else 0.0
+    if _LATER.search(text):
+        return IMPLIED
+    return HINTED if after or _ENHANCED.search(text) else -IMPLIED if _LIKELY_PLAIN.search(text) else 0.0
 
 
 def names_an_agent(text: str) -> bool:
@@ -170,7 +206,7 @@ def describe(text: str) -> Description:
     if not weighting and _PERHAPS_OTHER.search(text):
         other = other or "a scan of another kind"
     likely = "t1" if contrast == STATED else "t2" if _FAST_SPIN_ECHO.search(text) else None
-    marks = (bool(each.search(text)) for each in (_REFORMAT, _SINGLE_SHOT, _REPEAT))
+    marks = (bool(each.search(text)) for each in (_REFORMAT, _SINGLE_SHOT, _REPEAT, _SECOND_BEST))
     return Description(weighting, likely, other, contrast, *marks)
 
 

@@ -11,7 +11,7 @@ import pytest
 from scipy import ndimage
 
 import brainbundles
-from brainbundles.core.renames import migrated
+from brainbundles.core.renames import renamed
 from scripts.reproduce.record_outputs import EXAM, outputs, summary, write_inputs
 from tests.recorded import VERSION_1, assert_as_recorded
 from tests.support import ROOT, SAMPLE, run, save_exam, table
@@ -69,7 +69,7 @@ def test_a_stored_classifiers_run_resumes(stored_classifier, slice_phantoms):
 
 def test_every_name_and_argument_of_version_1_is_still_there():
     for name, arguments in json.loads((ROOT / "tests/stored/names1.json").read_text()).items():
-        target = locate(migrated(name))
+        target = locate(renamed(name))
         assert callable(target), name
         inspect.signature(target).bind_partial(**dict.fromkeys(arguments))
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -5,8 +6,9 @@ import pytest
 
 import brainbundles
 from brainbundles import BundleError
-from brainbundles.compare import contest
+from brainbundles.compare import contest, costs
 from brainbundles.compare.comparison import Comparison
+from brainbundles.exams.phantoms import write_phantoms
 from tests.browser import Page, needs_chromium
 from tests.support import SMALL, TINY, flags, run, table, weights
 
@@ -23,6 +25,26 @@ def test_differences_are_paired_and_only_shared_cases_count():
     score = comparison.score("dice_mean", "better")
     assert score.mean == pytest.approx(base[:11].mean()) and score.high - score.low > 0.2
     assert comparison.score("dice_mean", "better", "worse") == pytest.approx((0.02, 0.02, 0.02, 11, 6))
+
+
+def test_a_users_own_regions_are_compared():
+    rows = {
+        name: [{"case": "a", "patient": "a", "status": "ok", "dice_gtv": dice, "empty_gtv": None}]
+        for name, dice in {"worse": 0.5, "better": 0.75}.items()
+    }
+    comparison = Comparison(rows, {}, "test")
+    assert comparison.ranked == ["better", "worse"] and comparison.titles[comparison.metric] == "Dice, gtv"
+
+
+def test_exams_may_come_from_a_table(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(contest, "measure_costs", costs._measure)
+    (exam,) = write_phantoms(tmp_path / "in", 1, spacing=4, seed=90)
+    (tmp_path / "exams.csv").write_text(f"case,exam\nnew,in/{exam.name}\n")
+    comparison = brainbundles.compare([trained.bundle, trained.bundle], "exams.csv", "out", runtime="plain")
+    assert list(comparison.patients) == ["new"] and comparison.costs["run"]["seconds"] > 0
+    os.utime(next(exam.glob("*-seg*")), (0, 0))
+    with pytest.raises(BundleError, match="another input"):
+        brainbundles.compare([trained.bundle, trained.bundle], "exams.csv", "out", runtime="plain")
 
 
 @needs_chromium

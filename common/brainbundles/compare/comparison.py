@@ -7,14 +7,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from brainbundles.compare.costs import Costs
 from brainbundles.core.intervals import Estimate, estimate
 from brainbundles.core.outputs.pages import write_page
 from brainbundles.core.progress import NOTICE
 from brainbundles.core.tables import write_table
 from brainbundles.core.types import Row, number
 from brainbundles.engines.case import ANSWERED
+
+if TYPE_CHECKING:
+    from brainbundles.compare.costs import Costs
 
 OUTPUTS = SUMMARY, DIFFERENCES, CASES, PAGE = "compare.csv", "differences.csv", "cases.csv", "compare.html"
 TITLES = {
@@ -52,6 +55,14 @@ class Comparison:
         return {case: str(first[case].get("group") or first[case]["patient"]) for case in shared}
 
     @cached_property
+    def titles(self) -> dict[str, str]:
+        """The metrics that are compared if the bundles have them. A user's task has regions of its own."""
+        columns = dict.fromkeys(name for rows in self._scored.values() for row in rows.values() for name in row)
+        regions = (name.removeprefix("empty_") for name in columns if name.startswith("empty_"))
+        own = {f"dice_{region}": f"Dice, {region}" for region in regions if f"dice_{region}" not in TITLES}
+        return TITLES | own
+
+    @cached_property
     def values(self) -> dict[str, dict[str, dict[str, float]]]:
         """By metric, case and bundle. A case counts for a metric only if every bundle has a value."""
         found = {
@@ -60,7 +71,7 @@ class Comparison:
                 for case in self.patients
                 if all(rows[case].get(metric) is not None for rows in self._scored.values())
             }
-            for metric in TITLES
+            for metric in self.titles
         }
         return {metric: cases for metric, cases in found.items() if cases}
 
@@ -119,10 +130,10 @@ class Comparison:
         )
         write_table(folder / CASES, ["case", "patient", "bundle", *self.values], cases)
         pairs = [row for row in differences if row["metric"] == self.metric]
-        write_page(folder / PAGE, "compare/compare.html", comparison=self, titles=TITLES, differences=pairs)
+        write_page(folder / PAGE, "compare/compare.html", comparison=self, titles=self.titles, differences=pairs)
 
     def __str__(self) -> str:
-        table = [["", TITLES[self.metric], f"Less {self.ranked[0]}", "Parameters", "Seconds", "Peak GB"]]
+        table = [["", self.titles[self.metric], f"Less {self.ranked[0]}", "Parameters", "Seconds", "Peak GB"]]
         for name in self.ranked:
             gap = "" if name == self.ranked[0] else self.score(self.metric, name, self.ranked[0]).signed()
             costs = (format(self.costs[name].get(key) or 0, spec) for key, spec in _COSTS.items())

@@ -18,7 +18,9 @@ from brainbundles.core.outputs import ledger
 from brainbundles.core.outputs.results_folder import RECORD, claim_folder, read_record
 from brainbundles.core.types import Config, Overrides
 from brainbundles.engines import runs
+from brainbundles.exams.bundle_task import bundle_task
 from brainbundles.exams.task import SEQUENCES
+from brainbundles.exams.training.datasets import labelled_exams
 from brainbundles.slices.reading.layouts import TABLE_SUFFIXES, find_slices
 from brainbundles.slices.reports.scores import ClassScores
 
@@ -57,11 +59,18 @@ def _entrants(bundles: Sequence[str | Path], retrain: bool) -> list[Entrant]:
     return list(entrants.values())
 
 
-def _data_version(dataset_dir: Path, folder: Path, settings: Overrides) -> str:
-    """Hash the files below the input, or a table and the slices that it lists, and any split file."""
+def _listed_files(bundle: Path, table: Path) -> list[Path]:
+    if bundle_classes(bundle):
+        return [file for each in find_slices(table) for file in each.files]
+    exams = labelled_exams(table, None, bundle_task(bundle).sequences)
+    return [file for each in exams.values() for file in each.files]
+
+
+def _data_version(bundle: Path, dataset_dir: Path, folder: Path, settings: Overrides) -> str:
+    """Hash the files below the input, or a table and those that it lists, and any split file."""
     files = [file for top, files in walk(dataset_dir, bool) for file in files if folder not in (top, *top.parents)]
     if dataset_dir.is_file() and dataset_dir.suffix.lower() in TABLE_SUFFIXES:
-        files += [file for each in find_slices(dataset_dir) for file in each.files]
+        files += _listed_files(bundle, dataset_dir)
     if split_file := settings.get("split_file"):
         files.append(Path(str(split_file)))
     return digest(stamps(files))
@@ -75,7 +84,7 @@ def compare(
         raise unknown("setting", name, read_json(entrants[0].bundle / "configs" / config))
     identity = {
         "command": "compare",
-        "input": digest(dataset_dir.resolve(), _data_version(dataset_dir, folder, settings)),
+        "input": digest(dataset_dir.resolve(), _data_version(entrants[0].bundle, dataset_dir, folder, settings)),
         "comparison": digest(folds, {name: settings[name] for name in sorted(settings.keys() - {"device", "workers"})}),
     }
     unnoted = read_record(folder) is not None and not ledger.is_guarded(folder, RECORD)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -16,8 +17,9 @@ from brainbundles.core.errors import BundleError
 from brainbundles.core.types import Overrides
 from brainbundles.engines.case import Case
 from brainbundles.engines.pipeline import Pipeline
+from brainbundles.exams.bundle_task import bundle_task
 from brainbundles.exams.case import ExamCase
-from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.exams.training.datasets import labelled_exams
 from brainbundles.slices.case import SliceCase
 from brainbundles.slices.reading.layouts import find_slices
 
@@ -32,7 +34,7 @@ class Costs(TypedDict):
 
 def measure_costs(bundle: Path, dataset_dir: Path, cases: Sequence[str], settings: Overrides) -> Costs:
     """Return `parameters`, the `seconds` from files to answer for each of the first `cases`, and `peak_gb`."""
-    task = json.dumps([str(bundle), str(dataset_dir), list(cases[:SLICES]), dict(settings)])
+    task = json.dumps([str(bundle), str(dataset_dir), list(cases[:SLICES]), dict(settings)], default=os.fspath)
     done = subprocess.run([sys.executable, "-P", "-m", __name__], input=task, capture_output=True, text=True)
     if done.returncode:
         raise BundleError(f"{bundle}: could not be timed: {done.stderr.strip().rpartition(chr(10))[2]}")
@@ -52,7 +54,8 @@ def _measure(bundle: str, dataset_dir: str, cases: list[str], settings: Override
         items = [SliceCase(slice=each) for each in find_slices(dataset_dir, labelled=True) if each.case in cases]
         batches: Sequence[Sequence[Case]] = [items[start : start + BATCH] for start in range(0, len(items), BATCH)]
     else:
-        batches = [[ExamCase(exam=each)] for each in find_exams(dataset_dir) if each.case in cases][:EXAMS]
+        exams = labelled_exams(dataset_dir, None, bundle_task(bundle).sequences)
+        batches = [[ExamCase(exam=exams[case])] for case in cases[:EXAMS]]
     pipeline(batches[0])
     began = time.perf_counter()
     count = sum(len(pipeline(batch)) for batch in batches)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import re
 from pathlib import Path
-from typing import overload
 
 from brainbundles.core.files import read_json
+from brainbundles.core.settings import with_texts
 from brainbundles.core.types import Config
 
 # A packed bundle has its own copy of the package, under a longer name, and is left as it is.
@@ -19,19 +19,14 @@ def _renames() -> dict[str, str]:
     return read_json(Path(__file__).with_suffix(".json"))
 
 
-@overload
-def migrated(node: Config) -> Config: ...
-@overload
-def migrated(node: object) -> object: ...
-def migrated(node: object) -> object:
-    """Return a config, or a part of one, with today's name for each component."""
-    if isinstance(node, dict):
-        return {key: migrated(value) for key, value in node.items()}
-    if isinstance(node, list):
-        return [migrated(value) for value in node]
-    return _NAME.sub(lambda name: _renames().get(name[0], name[0]), node) if isinstance(node, str) else node
+def renamed(text: str) -> str:
+    """Put today's name for each component in `text`."""
+    return _NAME.sub(lambda name: _renames().get(name[0], name[0]), text)
+
+
+def migrated(config: Config) -> Config:
+    return with_texts(config, renamed)
 
 
 def read_config(path: Path) -> Config:
-    config: Config = read_json(path)
-    return migrated(config)
+    return migrated(read_json(path))

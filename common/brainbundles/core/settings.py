@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import overload
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.types import Config
@@ -64,15 +63,17 @@ def unescaped(names: Iterable[str]) -> list[str]:
     return [re.sub(r"\\x([0-9a-f]{2})", lambda found: chr(int(found[1], 16)), name) for name in names]
 
 
-@overload
-def as_json(node: Config) -> Config: ...
-@overload
-def as_json(node: object) -> object: ...
-def as_json(node: object) -> object:
-    """Turn the tuples that command lines give into lists."""
-    if isinstance(node, dict):
-        return {key: as_json(value) for key, value in node.items()}
-    return [as_json(value) for value in node] if isinstance(node, list | tuple) else node
+def with_texts(config: Config, change: Callable[[str], str]) -> Config:
+    """Return a copy of a config with each text changed, and with lists for the tuples that command lines give."""
+
+    def changed(node: object) -> object:
+        if isinstance(node, dict):
+            return with_texts(node, change)
+        if isinstance(node, list | tuple):
+            return list(map(changed, node))
+        return change(node) if isinstance(node, str) else node
+
+    return {key: changed(value) for key, value in config.items()}
 
 
 def checked_value(name: str, value: object, default: object) -> object:

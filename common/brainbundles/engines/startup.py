@@ -19,7 +19,7 @@ from brainbundles.core.errors import BundleError, find_bundle_error, unknown
 from brainbundles.core.files import new_folder
 from brainbundles.core.progress import show_messages
 from brainbundles.core.renames import migrated, read_config
-from brainbundles.core.settings import PATHS, Settings, as_json, checked_value, references
+from brainbundles.core.settings import PATHS, Settings, checked_value, references
 from brainbundles.engines import host, processes
 from brainbundles.engines.training.run_folder import RunFolder, saved_config
 
@@ -59,7 +59,7 @@ def start(config_name: str, settle: str | None = None) -> None:
     workflow = current_workflow()
     parser, configs = workflow.parser, workflow.config_root_path
     defaults = read_config(configs / config_name)
-    config = migrated(as_json(parser.get()))
+    config = migrated(parser.get())
     for name in config.keys() - defaults.keys() - references(config) - _MONAI_IDS:
         raise unknown("setting", name, defaults)
     for name, default in defaults.items():

@@ -10,7 +10,6 @@ import zipfile
 from collections.abc import Iterator
 from importlib import metadata as installed
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import overload
 
 from monai.bundle import ConfigParser
 
@@ -19,6 +18,7 @@ from brainbundles.core.digests import PACKAGE, code_digest
 from brainbundles.core.errors import BundleError, plain_errors
 from brainbundles.core.files import read_json, write_bytes
 from brainbundles.core.renames import read_config
+from brainbundles.core.settings import with_texts
 from brainbundles.core.types import Config
 from brainbundles.engines import host
 from brainbundles.engines.startup import FIND_CODE
@@ -53,21 +53,16 @@ def _code(package: str) -> Iterator[tuple[str, bytes]]:
             )
 
 
-@overload
-def _renamed(node: Config, package: str, file: Path) -> Config: ...
-@overload
-def _renamed(node: object, package: str, file: Path) -> object: ...
-def _renamed(node: object, package: str, file: Path) -> object:
+def _pointed(file: Path, package: str) -> Config:
     """Point a config at `package`, and refuse one that holds a path."""
-    if isinstance(node, dict):
-        return {key: _renamed(value, package, file) for key, value in node.items()}
-    if isinstance(node, list):
-        return [_renamed(value, package, file) for value in node]
-    if not isinstance(node, str):
-        return node
-    if any(kind(word).is_absolute() for word in re.split("['\"]", node) for kind in (PurePosixPath, PureWindowsPath)):
-        raise BundleError(f"{file}: holds the path {node!r}, which would be shared. Remove it.")
-    return re.sub(rf"\b{OURS}\.(?=[a-z])", f"{package}.", node)
+
+    def renamed(text: str) -> str:
+        words = re.split("['\"]", text)
+        if any(kind(word).is_absolute() for word in words for kind in (PurePosixPath, PureWindowsPath)):
+            raise BundleError(f"{file}: holds the path {text!r}, which would be shared. Remove it.")
+        return re.sub(rf"\b{OURS}\.(?=[a-z])", f"{package}.", text)
+
+    return with_texts(read_config(file), renamed)
 
 
 def _finding_code(config: Config, package: str) -> Config:
@@ -118,9 +113,7 @@ def pack(bundle: Path, output_dir: Path, name: str | None) -> Path:
     for path in (path for pattern in CONTENTS for path in sorted(bundle.glob(pattern))):
         content, below = path.read_bytes(), path.relative_to(bundle)
         if below.parts[0] == "configs" and path.suffix == ".json":
-            config = (
-                metadata if below == METADATA else _finding_code(_renamed(read_config(path), package, path), package)
-            )
+            config = metadata if below == METADATA else _finding_code(_pointed(path, package), package)
             content = (json.dumps(config, indent=4) + "\n").encode()
         elif path.suffix == ".md":  # the manual that a card links to is not in the zip
             content = re.sub(rb"\[([^\]]+)\]\(\.\./[^)]*\)", rb"\1", content)

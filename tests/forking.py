@@ -94,7 +94,7 @@ def run(*words, module="brainbundles", timeout=900):
 
 
 def _become(module, words, folder, environment, outputs):
-    os.setsid()
+    os.setpgid(0, 0)
     for number, path in enumerate([os.devnull, *outputs]):
         os.dup2(os.open(path, os.O_RDWR | os.O_APPEND), number)
     os.chdir(folder)

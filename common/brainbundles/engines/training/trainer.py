@@ -77,6 +77,7 @@ class PatchTrainer(SupervisedTrainer):
             loss_function,
             epoch_length=epoch_length,
             inferer=inferer,
+            iteration_update=self.step,
             decollate=False,
         )
         self.logger.setLevel(logging.CRITICAL)  # ignite would repeat every error
@@ -91,7 +92,7 @@ class PatchTrainer(SupervisedTrainer):
             with contextlib.closing(self.patches):
                 Workflow.run(self)
 
-    def _iteration(self, engine: SupervisedTrainer, batchdata: Batch) -> Batch:
+    def step(self, engine: SupervisedTrainer, batchdata: Batch) -> Batch:
         device = self.state.device
         images, targets = (
             hardware.channels_last(batchdata["image"].to(device, non_blocking=True)),

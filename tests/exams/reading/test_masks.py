@@ -7,7 +7,8 @@ import SimpleITK
 import brainbundles
 from brainbundles import BundleError
 from brainbundles.exams.reading.masks import MaskFile
-from brainbundles.exams.task import GLIOMA
+from brainbundles.exams.reading.schemes import scheme_of_names
+from brainbundles.exams.task import ENHANCING, GLIOMA, NECROSIS, OEDEMA
 from tests.support import save
 
 
@@ -88,3 +89,12 @@ def test_paediatric_masks_have_their_own_scheme(phantom, truth, tmp_path):
 )
 def test_other_releases_name_their_task(tmp_path, name, task):
     assert MaskFile(tmp_path / f"BraTS-{name}.nii.gz").stated_scheme().task.name == task
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["non-enhancing", "Non - enhancing", "unenhanced", "not_enhancing", "no enhancement", "non-contrast-enhancing"],
+)
+def test_a_label_that_does_not_enhance_is_not_taken_for_the_enhancing_one(name, tmp_path):
+    scheme = scheme_of_names({"contrast-enhancing": [1], name: [2], "oedema": [3]}, tmp_path)
+    assert scheme.task == GLIOMA and scheme.values == {1: ENHANCING, 2: NECROSIS, 3: OEDEMA}

@@ -29,7 +29,7 @@ from brainbundles.exams.task import (
 _MEANINGS = (
     (r"background|cavity|resection|^rc$", BACKGROUND),
     (r"edema|flair|snfh|whole|^(ed|wt|tumou?r)$", OEDEMA),
-    (r"non.?enh|necro|ncr|^(netc?|tc)$", NECROSIS),
+    (r"(non|(?<![a-z])(not?|un))[\W_]*(contrast[\W_]*)?enh|necro|ncr|^(netc?|tc)$", NECROSIS),
     (r"enhanc|^et$", ENHANCING),
     (r"core", NECROSIS),
 )

@@ -14,6 +14,7 @@ from typing import TypedDict
 
 from brainbundles.core.catalog import bundle_classes
 from brainbundles.core.errors import BundleError
+from brainbundles.core.imports import SLOW_IMPORTS, import_monai
 from brainbundles.core.types import Overrides
 from brainbundles.engines.case import Case
 from brainbundles.engines.pipeline import Pipeline
@@ -65,4 +66,5 @@ def _measure(bundle: str, dataset_dir: str, cases: list[str], settings: Override
 
 
 if __name__ == "__main__":
+    import_monai(*SLOW_IMPORTS)  # as `predict` does, so that the memory is that command's
     print(json.dumps(_measure(*json.load(sys.stdin))))

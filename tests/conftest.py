@@ -1,3 +1,5 @@
+import contextlib
+import gc
 import os
 
 # Two workers share the cores. This has to precede PyTorch.
@@ -14,6 +16,11 @@ from brainbundles.slices.phantoms import write_slice_phantoms
 from tests.support import SMALL, TINY
 
 
+def pytest_collection_finish():
+    """Searching the libraries' objects for garbage again and again would take a twentieth of the time."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
@@ -22,7 +29,23 @@ def private_cache(tmp_path_factory):
         (cache / "brainbundles").mkdir()
         for path in downloads:
             (cache / "brainbundles" / path.name).symlink_to(path)
-        yield
+        yield cache / "brainbundles"
+
+
+def link_models(source, target):
+    for path in source.glob("*.model"):
+        with contextlib.suppress(FileExistsError):
+            (target / path.name).hardlink_to(path)
+
+
+@pytest.fixture(autouse=True)
+def compiled_once(private_cache, tmp_path_factory, worker_id):
+    """Share the compiled networks between the workers, and bring back those that the cache has since dropped."""
+    own = tmp_path_factory.getbasetemp()
+    (kept := (own if worker_id == "master" else own.parent) / "compiled").mkdir(exist_ok=True)
+    link_models(kept, private_cache)
+    yield
+    link_models(private_cache, kept)
 
 
 @pytest.fixture(scope="session")

@@ -40,11 +40,12 @@ def shortened(command):
     command = re.sub(r" --epochs \d+", "", command).replace("--folds 5", "--folds 2 --size 32")
     command = command.replace("torchrun ", f"torchrun {' '.join(ON_LOOPBACK)} ")
     trains = re.match("brainbundles train|torchrun", command) or "--folds" in command
-    return (
-        command
-        + SHORT * bool(trains)
-        + " --spacing '[4,4,4]' --patch_size '[16,16,16]'" * bool(trains and re.search("EXAMS|NNUNET", command))
-    )
+    on_exams = re.search("EXAMS|NNUNET", command)
+    if trains:
+        return command + SHORT + (" --spacing '[4,4,4]' --patch_size '[16,16,16]'" if on_exams else "")
+    if on_exams and command.startswith("brainbundles compare"):  # it predicts each exam three times
+        return f"{command} --spacing '[3,3,3]'"
+    return command
 
 
 def in_a_shell(command):

@@ -10,7 +10,7 @@ from brainbundles.compare import contest, costs
 from brainbundles.compare.comparison import Comparison
 from brainbundles.exams.phantoms import write_phantoms
 from tests.browser import Page, needs_chromium
-from tests.support import SMALL, TINY, flags, run, table, weights
+from tests.support import TINY, flags, run, table, weights
 
 
 def test_differences_are_paired_and_only_shared_cases_count():
@@ -69,10 +69,8 @@ def test_bundles_are_scored_on_cases_that_none_has_seen(trained, phantoms, tmp_p
 
 def test_retraining_uses_the_same_folds_and_carries_on(slice_phantoms, tmp_path, monkeypatch):
     monkeypatch.setattr("brainbundles.slices.heads.head.DECOYS", (8, 8))
-    settings = SMALL | {"epochs": 1, "steps_per_epoch": 20, "batch_size": 8, "folds": 2, "runtime": "torch"}
-    settings = {
-        name: settings[name] for name in ("size", "epochs", "steps_per_epoch", "batch_size", "folds", "runtime")
-    }
+    monkeypatch.setattr(contest, "measure_costs", costs._measure)
+    settings = {"size": 64, "epochs": 1, "steps_per_epoch": 20, "batch_size": 8, "folds": 2, "runtime": "torch"}
     names = ["saetcn", "btcnn+cnn_knn"]
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(contest, "measure_costs", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))

@@ -1,6 +1,7 @@
 """Several processes, and the disk cache."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -20,8 +21,10 @@ KEEP_WEIGHTS = "['$torch.save(@network.state_dict(), f\"{torch.distributed.get_r
 def torchrun(name, settings):
     configs = [str(shipped()[name] / "configs" / file) for file in ("train.json", "multi_gpu_train.json")]
     words = ["--config_file", configs, *flags(settings), "--device", "cpu", "--finalize", KEEP_WEIGHTS]
-    launcher = ["--nproc_per_node", 2, *ON_LOOPBACK]
-    result = run(*launcher, "-m", "monai.bundle", "run", *words, module="torch.distributed.run", timeout=300)
+    # Forks need not import PyTorch again. The manual's test starts the processes as users do.
+    Path("launch.py").write_text("import runpy; runpy.run_module('monai.bundle', run_name='__main__', alter_sys=True)")
+    launcher = ["--nproc_per_node", 2, *ON_LOOPBACK, "--start-method", "fork", "--run-path", "launch.py"]
+    result = run(*launcher, "run", *words, module="torch.distributed.run", timeout=300)
     assert result.returncode == 0, result.stderr
     first, second = (torch.load(f"{rank}.pt", weights_only=True) for rank in (0, 1))
     assert all(torch.equal(first[key], second[key]) for key in first)

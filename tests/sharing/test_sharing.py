@@ -65,7 +65,7 @@ def test_a_packed_bundle_downloads_loads_and_exports(name, zoo, tmp_path):
     files |= {"net_id": "network_def", "bundle_root": str(folder)}
     monai.bundle.verify_net_in_out(**files, device="cpu")
     image = json.loads((folder / "configs/metadata.json").read_text())["network_data_format"]["inputs"]["image"]
-    sides = {"sasnet": [136, 176, 144], "sasnet_2d": [240, 240]}.get(name, image["spatial_shape"])
+    sides = {"sasnet": [40, 64, 48], "sasnet_2d": [240, 240]}.get(name, image["spatial_shape"])
     inputs, weights = torch.rand(1, image["num_channels"], *sides), f"{folder}/models/model.pt"
     monai.bundle.ckpt_export(filepath="model.ts", ckpt_file=weights, **files)
     monai.bundle.onnx_export(filepath="model.onnx", ckpt_file=weights, input_shape=list(inputs.shape), **files)

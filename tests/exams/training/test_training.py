@@ -94,15 +94,10 @@ def test_the_papers_recipe_runs_at_full_width(bundle, patch, phantoms):
 
 @pytest.mark.parametrize("network", [{}, {"network_def": UNET, "workers": 2}], ids=["sasnet", "dropout"])
 def test_a_killed_run_resumes_to_the_same_weights(phantoms, tmp_path, network):
-    words = [
-        "train",
-        "sasnet",
-        "--dataset_dir",
-        phantoms,
-        *flags(SHORT | network | {"epochs": 5, "steps_per_epoch": 15}),
-    ]
-    assert run(*words, "--output_dir", "whole").returncode == 0
-    with started(*words, "--output_dir", "killed") as process:
+    words = ["train", "sasnet", "--dataset_dir", phantoms]
+    settings = SHORT | network | {"epochs": 5, "steps_per_epoch": 15}
+    assert run(*words, *flags(settings | {"workers": 0}), "--output_dir", "whole").returncode == 0
+    with started(*words, *flags(settings), "--output_dir", "killed") as process:
         while not (tmp_path / "killed/checkpoint.pt").exists():
             assert process.wait(0.01) is None
         process.kill()

@@ -1,9 +1,10 @@
 """Time `brainbundles predict` beside the stock pipeline, files in to files out, each in new processes.
 
-    python -m scripts.benchmarks.exams EXAMS [--cases 16] [--stock_cases 4] [--repeats 3] [--dice]
+    python -m scripts.benchmarks.exams EXAMS [--parts default,variants,avx2] [--cases 17] [--repeats 3]
+    python -m scripts.benchmarks.exams EXAMS --parts dice
 
-Run it on an idle machine, on NIfTI exams with all four sequences. `--dice` also scores the fast path and plain
-float32 on the exams, which then need masks. `--brief` times the default alone.
+Run it on an idle machine, on NIfTI exams with all four sequences. For `dice`, which scores the default beside plain
+float32, they need masks. `cases` and `repeats` apply to the default. The slower pipelines run once, on fewer exams.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from __future__ import annotations
 import os
 import platform
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -29,6 +30,7 @@ from scripts.benchmarks.timing import linked_exams, time_python
 
 # Keeps oneDNN, in PyTorch and in OpenVINO, and PyTorch's own kernels to the instructions of a CPU without AVX-512.
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+STOCK_CASES, VARIANT_CASES = 3, 5
 Pipeline = Callable[[Sequence[Exam], Path], list[object]]
 
 
@@ -53,19 +55,8 @@ def ours(*flags: str) -> Pipeline:
 
 def tuned_segresnet(folder: Path) -> str:
     """Make a bundle of the stock network inside our pipeline. As in the stock one, its masks are kept empty."""
-    settings = (
-        "--overlay",
-        "segresnet",
-        "--epochs",
-        1,
-        "--steps_per_epoch",
-        1,
-        "--test_fraction",
-        0,
-        "--val_fraction",
-        0,
-    )
-    time_python(["-m", "brainbundles", "train", "sasnet", *settings, "--output_dir", folder])
+    settings = "--overlay segresnet --epochs 1 --steps_per_epoch 1 --test_fraction 0 --val_fraction 0"
+    time_python(["-m", "brainbundles", "train", "sasnet", *settings.split(), "--output_dir", folder])
     silence = "w = torch.load(sys.argv[1]); w['conv_final.2.conv.bias'].fill_(-100); torch.save(w, sys.argv[1])"
     time_python(["-c", f"import sys, torch; {silence}", find_bundle(folder) / WEIGHTS])
     return str(folder)
@@ -76,50 +67,62 @@ def run(pipeline: Pipeline, exams: Sequence[Exam]) -> tuple[float, float]:
         return time_python(pipeline(exams, Path(scratch)))
 
 
-def measure(pipeline: Pipeline, exams: Sequence[Exam], repeats: int) -> Timing:
+def measure(pipeline: Pipeline, exams: Sequence[Exam], repeats: int = 1) -> Timing:
     first = median(run(pipeline, exams[:1])[0] for _ in range(repeats))
     seconds, peaks = zip(*(run(pipeline, exams) for _ in range(repeats)), strict=True)
     return Timing(first, (median(seconds) - first) / (len(exams) - 1), max(peaks))
 
 
-def beside_stock(
-    title: str, rows: Mapping[str, tuple[Pipeline, int]], exams: Sequence[Exam], stock_cases: int, repeats: int
-) -> None:
-    baseline = measure(stock, exams[:stock_cases], repeats)
-    print("| {} | {:.1f} s | {:.2f} s | {:.2f} GB |".format(title, *baseline), flush=True)
-    for name, (pipeline, count) in rows.items():
-        run(pipeline, exams[:1])  # compiles the model into the cache
-        timing = measure(pipeline, exams[:count], repeats)
-        cells = zip(timing, baseline, ("{:.1f} s", "{:.2f} s", "{:.2f} GB"), strict=True)
-        print(f"| {name} |", *(f"{form.format(own)} ({base / own:.1f}x) |" for own, base, form in cells), flush=True)
+def stock_row(title: str, exams: Sequence[Exam]) -> Timing:
+    timing = measure(stock, exams)
+    print("| {} | {:.1f} s | {:.2f} s | {:.2f} GB |".format(title, *timing), flush=True)
+    return timing
+
+
+def own_row(title: str, pipeline: Pipeline, exams: Sequence[Exam], baseline: Timing, repeats: int = 1) -> None:
+    run(pipeline, exams[:1])  # compiles the model into the cache
+    cells = zip(measure(pipeline, exams, repeats), baseline, ("{:.1f} s", "{:.2f} s", "{:.2f} GB"), strict=True)
+    print(f"| {title} |", *(f"{form.format(own)} ({base / own:.1f}x) |" for own, base, form in cells), flush=True)
+
+
+def dice(exams: str, bundle: str) -> None:
+    print("| Precision | Mean Dice |\n|---|---|")
+    for name, settings in {"The default": {}, "Plain float32": {"runtime": "plain", "precision": "float32"}}.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            scores = brainbundles.evaluate(bundle, exams, output_dir=scratch, **settings)
+        print(f"| {name} | {scores.summary['dice_mean'].mean:.4f} |", flush=True)
 
 
 def main(
-    exams: str, cases: int = 16, stock_cases: int = 4, repeats: int = 3, dice: bool = False, brief: bool = False
+    exams: str,
+    parts: str | Sequence[str] = ("default", "variants", "avx2"),
+    cases: int = 17,
+    repeats: int = 3,
+    bundle: str = "sasnet",
 ) -> None:
-    found = find_exams(str(exams))
-    chosen = [found[index % len(found)] for index in range(max(cases, stock_cases))]
-    rival = tempfile.TemporaryDirectory()
-    rows = {
-        "sasnet": (ours(), cases),
-        "SegResNet, tuned alike": (ours("--bundle", tuned_segresnet(Path(rival.name))), stock_cases),
-        "sasnet, float32": (ours("--precision", "float32"), cases),
-        "sasnet, PyTorch runtime": (ours("--runtime", "torch"), stock_cases),
-        "sasnet, --careful": (ours("--careful"), stock_cases),
-        "sasnet_2d": (ours("--bundle", "sasnet_2d"), stock_cases),
-    }
-    print("| Pipeline | One case, new process | Each further case | Peak memory |\n|---|---|---|---|")
-    beside_stock("stock", dict(list(rows.items())[: 1 if brief else None]), chosen, stock_cases, repeats)
-    if not brief and platform.machine() == "x86_64":
+    """`bundle` is the one that `dice` scores."""
+    found, parts = find_exams(str(exams)), [parts] if isinstance(parts, str) else parts
+    chosen = [found[index % len(found)] for index in range(max(cases, VARIANT_CASES))]
+    if set(parts) != {"dice"}:
+        print("| Pipeline | One exam, new process | Each further exam | Peak memory |\n|---|---|---|---|")
+    if "default" in parts or "variants" in parts:
+        baseline = stock_row("stock", chosen[:STOCK_CASES])
+        own_row("`sasnet`", ours(), chosen[:cases], baseline, repeats)
+    if "variants" in parts:
+        with tempfile.TemporaryDirectory() as rival:
+            variants = {
+                "`sasnet --precision bfloat16`": ours("--precision", "bfloat16"),
+                "`sasnet --careful`": ours("--careful"),
+                "`sasnet_2d`": ours("--bundle", "sasnet_2d"),
+                "SegResNet, tuned alike": ours("--bundle", tuned_segresnet(Path(rival))),
+            }
+            for title, pipeline in variants.items():
+                own_row(title, pipeline, chosen[:VARIANT_CASES], baseline)
+    if "avx2" in parts and platform.machine() == "x86_64":
         with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, AVX2, XDG_CACHE_HOME=cache):
-            beside_stock(
-                "stock, AVX2 only", {"sasnet, AVX2 only": rows["sasnet, float32"]}, chosen, stock_cases, repeats
-            )
-    for name, settings in {"fast path": {}, "plain float32": {"runtime": "plain", "precision": "float32"}}.items():
-        if dice:
-            with tempfile.TemporaryDirectory() as scratch:
-                scores = brainbundles.evaluate("sasnet", str(exams), output_dir=scratch, **settings)
-            print(f"Mean Dice, {name}: {scores.summary['dice_mean'].mean:.4f}")
+            own_row("`sasnet`, AVX2 only", ours(), chosen[:cases], stock_row("stock, AVX2 only", chosen[:STOCK_CASES]))
+    if "dice" in parts:
+        dice(str(exams), bundle)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from typing import Any
 
 import fire
 import torch
@@ -23,13 +22,14 @@ from ignite.engine import Events
 from monai.data import DataLoader
 from monai.engines import SupervisedTrainer
 
+from brainbundles.core.types import Overrides
 from brainbundles.engines import host
 from brainbundles.engines.workflows import open_workflow
 
 STEPS = 100_000
 
 
-def rate(side: str, bundle: str, seconds: float, settings: dict[str, Any]) -> float:
+def rate(side: str, bundle: str, seconds: float, settings: Overrides) -> float:
     """Train for `seconds` after the first step, and time the last two thirds of the steps."""
     with tempfile.TemporaryDirectory() as scratch:
         short = {
@@ -40,7 +40,7 @@ def rate(side: str, bundle: str, seconds: float, settings: dict[str, Any]) -> fl
             "train#handlers": [],
         }
         host.claim()
-        workflow = open_workflow(bundle, ["train.json"], settings | short | {"run": ["@run_folder"]})
+        workflow = open_workflow(bundle, ["train.json"], {**settings, **short, "run": ["@run_folder"]})
         workflow.run()
         get = workflow.parser.get_parsed_content
         batch, device = get("batch_size"), torch.device(get("device"))
@@ -71,7 +71,7 @@ def main(
     bundles: Sequence[str] = ("sasnet", "sasnet_2d"),
     seconds: float = 15,
     repeats: int = 3,
-    **settings: Any,
+    **settings: object,
 ) -> None:
     """The sides take turns, each in a new process, since ours changes how memory is allocated."""
     print("| Bundle | Stock, samples a second | Ours | Ratio in each turn |\n|---|---|---|---|")

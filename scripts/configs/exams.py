@@ -294,6 +294,15 @@ def train(recipe: Recipe) -> Config:
             ),
         },
         "calibrate": True,
+        "quantiser": ours(
+            "exams.quantising.quantise_trained",
+            _desc_="Measures the ranges that let the new bundle run in int8, on a few training exams.",
+            _mode_="callable",
+            bundle="$@run_folder.bundle",
+            exams="$@exams.train",
+            wanted="@calibrate",
+            **refs("network", "slice_axes"),
+        ),
         "calibrator": ours(
             "exams.quality.fitting.calibrate",
             _desc_="Chooses the speck filter and fits the expected Dice, on the validation exams.",
@@ -310,7 +319,7 @@ def train(recipe: Recipe) -> Config:
             **refs("exams", "device", "precision", "label_scheme", "allow_missing", *SEQUENCES),
         ),
         **common.RUN_TRAINING,
-        "run": ["$@train#trainer.run()", "$@calibrator()"],
+        "run": ["$@train#trainer.run()", "$@quantiser()", "$@calibrator()"],
     }
 
 

@@ -12,6 +12,7 @@ DATA holds brats, flair, raw and notumour, as docs/exams-split.csv names them. S
 from __future__ import annotations
 
 import functools
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from brainbundles.core.tables import read_table, write_table
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.engines.runs import train_or_resume
 from brainbundles.exams.quality.fitting import Trial, fit_calibration, trials
+from brainbundles.exams.quantising import quantise
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.reports.scores import Scores
@@ -70,6 +72,8 @@ def held_out_trials(bundle: str | Path, data: str) -> list[list[Trial]]:
 def ship(data: str, runs: str, name: str) -> None:
     (BUNDLES / name / CALIBRATION).unlink(missing_ok=True)
     publishing.ship(runs, name)
+    if not quantise(name, Path(data, "brats/train")):
+        sys.exit(f"{name} would not keep its masks in int8.")
     fit_calibration(held_out_trials(name, data), GLIOMA, voxel_ml=0.001).write(BUNDLES / name)
     used = read_table(Path(runs, name, "split.csv"), ["case", "split"]).values()
     tests = ({"case": case, "split": "test"} for case in labelled_exams([Path(data, each) for each in TESTS], None))

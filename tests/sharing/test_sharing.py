@@ -20,7 +20,7 @@ from monai.bundle import ConfigParser
 
 import brainbundles
 from brainbundles.core.catalog import shipped
-from brainbundles.engines.runtimes.compiled import import_openvino
+from brainbundles.engines.runtimes.library import import_openvino
 from tests.support import ROOT, table, voxels
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
 
 from brainbundles.cli.usage import Usage
 from brainbundles.core.catalog import find_bundle
@@ -64,14 +63,14 @@ def _named(usage: Usage, loose: list[str], given: set[str]) -> Flags:
     return list(zip(names, loose, strict=False))
 
 
-def _literal(word: str) -> Any:
+def _literal(word: str) -> object:
     """Read a value as `python -m monai.bundle` does, and true and false too."""
     from fire.parser import DefaultParseValue
 
     return _TRUTH[word.lower()] if word.lower() in _TRUTH else DefaultParseValue(word)
 
 
-def read_call(usage: Usage, words: list[str]) -> tuple[list[str], dict[str, Any]]:
+def read_call(usage: Usage, words: list[str]) -> tuple[list[str], dict[str, object]]:
     """Return the positional and the keyword arguments, or show the help and exit if the words ask for it."""
     if any(re.fullmatch("-h|--?help(=.*)?", word) for word in words):
         usage.parser(set()).parse_args(["--help"])
@@ -85,5 +84,6 @@ def read_call(usage: Usage, words: list[str]) -> tuple[list[str], dict[str, Any]
             missing = f"--{name}" if each.kind == each.KEYWORD_ONLY else name.upper()
             raise BundleError(f"{usage.name} needs {missing}. See brainbundles {usage.name} --help.")
         if each.kind == each.VAR_POSITIONAL:
-            positional = keywords.pop(name)
+            positional = given[name]
+            del keywords[name]
     return positional, keywords

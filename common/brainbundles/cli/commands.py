@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Any
 
 from brainbundles import api
 from brainbundles.cli.inputs import as_one
@@ -12,6 +11,7 @@ from brainbundles.cli.usage import Command
 from brainbundles.core import catalog
 from brainbundles.core.errors import BundleError, raise_failures
 from brainbundles.core.imports import SLOW_IMPORTS, import_monai
+from brainbundles.core.types import Config
 from brainbundles.engines import runs
 
 HEADLINES = {
@@ -50,11 +50,11 @@ def list_bundles() -> None:
             print(HEADLINES[name].format(score[name], "(95% interval {low:.3f}-{high:.3f})".format_map(score), **score))
 
 
-def _one_or_several(folders: list[str]) -> Any:
+def _one_or_several(folders: list[str]) -> str | list[str]:
     return folders[0] if len(folders) == 1 else folders
 
 
-def predict(*input: str, bundle: str = "sasnet", output_dir: str | None = None, **overrides: Any) -> None:
+def predict(*input: str, bundle: str = "sasnet", output_dir: str | None = None, **overrides: object) -> None:
     """Segment exams, or classify slices.
 
     It writes predictions.csv, with a mask, tumour volumes and a report for each
@@ -80,7 +80,7 @@ def predict(*input: str, bundle: str = "sasnet", output_dir: str | None = None, 
         shard: the part of the cases to do, from 0.
         shards: the number of parts.
         device: such as cpu or cuda:1. The default is a GPU if there is one.
-        precision: float32, bfloat16, float16 or auto.
+        precision: int8, float32, bfloat16, float16 or auto.
 
     Example:
         brainbundles predict exams/case_01 exams/case_02 --output_dir out
@@ -98,7 +98,7 @@ def train(
     paper: bool = False,
     overlay: str | None = None,
     keep_skull: bool | None = None,
-    **overrides: Any,
+    **overrides: object,
 ) -> None:
     """Train a new bundle on labelled exams or slices.
 
@@ -133,19 +133,20 @@ def train(
         brainbundles train sasnet --dataset_dir exams --init pretrained --epochs 4
     """
     data = _one_or_several(dataset_dir) if dataset_dir else None
-    overrides |= {"paper": paper, "overlay": overlay} | ({} if keep_skull is None else {"keep_skull": keep_skull})
+    settings: Config = overrides | {"paper": paper, "overlay": overlay}
+    settings |= {} if keep_skull is None else {"keep_skull": keep_skull}
     if overrides.get("fold") != "all":
-        test = runs.train(bundle, data, **overrides).test
+        test = runs.train(bundle, data, **settings).test
     elif data is None:
         raise BundleError("--fold all needs data. Pass --dataset_dir.")
     else:
-        test = runs.cross_validate(bundle, data, **overrides)
+        test = runs.cross_validate(bundle, data, **settings)
     if test:
         print(test)
         raise_failures(test.cases)
 
 
-def evaluate(bundle: str, dataset_dir: list[str], **overrides: Any) -> None:
+def evaluate(bundle: str, dataset_dir: list[str], **overrides: object) -> None:
     """Score a bundle on labelled cases of patients that it has not seen.
 
     Any other flag overrides an id of evaluate.json.
@@ -197,7 +198,11 @@ def score(
 
 
 def measure(
-    exams: str, output_dir: str | None = None, masks: str | None = None, label_scheme: str | None = None, **choices: Any
+    exams: str,
+    output_dir: str | None = None,
+    masks: str | None = None,
+    label_scheme: str | None = None,
+    **choices: object,
 ) -> None:
     """Write the tables, reports and cohort page of predict for existing masks.
 
@@ -225,7 +230,7 @@ def follow(
     bundle: str = "sasnet",
     visits: str | None = None,
     label_scheme: str | None = None,
-    **overrides: Any,
+    **overrides: object,
 ) -> None:
     """Give the change in each patient's lesions between visits, and the imaging response.
 
@@ -276,8 +281,15 @@ def audit(
     Example:
         brainbundles audit slices --output_dir audit
     """
-    draw: dict[str, Any] = {"val_fraction": val_fraction, "test_fraction": test_fraction, "seed": seed}
-    result = api.audit(dataset_dir, output_dir, reference=reference, split_file=split_file, **draw)
+    result = api.audit(
+        dataset_dir,
+        output_dir,
+        reference=reference,
+        split_file=split_file,
+        val_fraction=val_fraction,
+        test_fraction=test_fraction,
+        seed=seed,
+    )
     print(result)
     if result.failures:
         sys.exit(1)
@@ -312,7 +324,7 @@ def survival(
 
 
 def compare(
-    *bundles: str, dataset_dir: str, output_dir: str | None = None, folds: int | None = None, **overrides: Any
+    *bundles: str, dataset_dir: str, output_dir: str | None = None, folds: int | None = None, **overrides: object
 ) -> None:
     """Score several bundles on the same cases.
 
@@ -340,7 +352,7 @@ def label(
     output_dir: str | None = None,
     port: int = 8000,
     view: str | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> None:
     """Start a MONAI Label server for 3D Slicer, on this machine only.
 
@@ -354,7 +366,7 @@ def label(
     Settings of inference.json:
         t1c: the scan to take as T1c: a series' number, or a part of its name. So too --t1, --t2 and --flair.
         device: such as cpu or cuda:1. The default is a GPU if there is one.
-        precision: float32, bfloat16, float16 or auto.
+        precision: int8, float32, bfloat16, float16 or auto.
         runtime: `torch` avoids OpenVINO, and `plain` runs the network unfused.
 
     Example:

@@ -8,16 +8,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from brainbundles.core.catalog import find_bundle
 from brainbundles.core.inputs.tree import existing, is_picture, volume_stem
 from brainbundles.core.renames import read_config
+from brainbundles.core.types import Config
 
-Item = dict[str, Any]
+# An entry of a config's data list: an exam or a slice, under its kind.
+Item = Config
 
 
-def as_one(inputs: Sequence[str], bundle: str, output_dir: str | None) -> tuple[str | Path, dict[str, Any]]:
+def as_one(inputs: Sequence[str], bundle: str, output_dir: str | None) -> tuple[str | Path, dict[str, object]]:
     """Return the one input of a run on `inputs`, and the overrides that keep it from searching the rest of that."""
     if len(inputs) == 1:
         return inputs[0], {}

@@ -21,6 +21,7 @@ CONFIGS = ("train.json", "evaluate.json", "inference.json")
 WEIGHTS = Path("models", "model.pt")
 FINGERPRINTS = Path("models", "fingerprints.json")
 CALIBRATION = Path("models", "calibration.json")
+RANGES = Path("models", "ranges.json")
 HEAD = Path("models", "head.pt")
 # The copy of this package in a packed bundle.
 OWN_CODE = "brainbundles_*/__init__.py"

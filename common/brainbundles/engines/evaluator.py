@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from ignite.engine import Events
+from ignite.metrics import Metric
 from monai.engines import SupervisedEvaluator
+from monai.inferers import Inferer
 from torch import nn
 
 from brainbundles.core.errors import BundleError, find_bundle_error, root_cause
@@ -35,12 +37,12 @@ class CaseEvaluator[C: Case](SupervisedEvaluator):
     def __init__(
         self,
         device: str | torch.device,
-        val_data_loader: Any,
+        val_data_loader: Iterable[C] | Iterable[list[C]],
         network: nn.Module,
-        inferer: Any,
+        inferer: Inferer,
         postprocessing: Callable[[C], C] | None = None,
-        key_val_metric: dict[str, Any] | None = None,
-        val_handlers: Sequence[Any] | None = None,
+        key_val_metric: dict[str, Metric] | None = None,
+        val_handlers: Sequence[object] | None = None,
     ) -> None:
         device = check_device(device)
         self.postprocessing, self.key_metrics = postprocessing, key_val_metric or {}
@@ -68,7 +70,8 @@ class CaseEvaluator[C: Case](SupervisedEvaluator):
         """Predict prepared cases outside a run."""
         raise NotImplementedError
 
-    def _step(self, engine: Any, batch: Any) -> Any:
+    # MONAI types a batch as a dictionary of tensors. Here it is a case, or a list of them.
+    def _step(self, engine: SupervisedEvaluator, batch: Any) -> Any:
         cases = batch if isinstance(batch, list) else [batch]
         try:
             output = self._iteration(engine, batch)

@@ -19,7 +19,7 @@ from brainbundles.core.settings import Settings
 from brainbundles.core.types import Row
 from brainbundles.engines.case import Case, verdict
 from brainbundles.engines.evaluator import CaseEvaluator
-from brainbundles.engines.hardware import pick_precision, release_freed_memory
+from brainbundles.engines.hardware import release_freed_memory
 from brainbundles.engines.loading import subject_of
 from brainbundles.engines.runtimes.inferer import FastInferer
 
@@ -72,7 +72,7 @@ class CaseHandler[C: Case]:
         device, runtime, precision = engine.state.device, "plain", "float32"
         if isinstance(engine.inferer, FastInferer):
             runtime = engine.inferer.runtime_for(engine.network, device)
-            precision = pick_precision(engine.inferer.precision, device)
+            precision = engine.inferer.precision_for(engine.network, device)
         details = {"bundle": str(self.bundle), "seed": self.seed, "device": str(device)}
         details |= {"precision": precision, "runtime": runtime, "settings": changed_settings(self.settings)}
         claim_folder(self.folder, identity, details, self.outputs)

@@ -42,6 +42,11 @@ def pick_precision(precision: str, device: torch.device) -> str:
     return "bfloat16" if native else "float32"
 
 
+def is_quick_at_int8() -> bool:
+    """On x86, int8 beats every other format from AVX2 on. It has not been timed on other CPUs."""
+    return bool(torch.cpu.get_capabilities().get("avx2"))
+
+
 def cpu_precision(precision: str) -> str:
     """The format for work that stays on the CPU, whatever the network's device."""
     return pick_precision("float32" if precision == "float32" else "auto", torch.device("cpu"))

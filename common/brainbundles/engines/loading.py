@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Protocol, cast
 
 from monai.data import Dataset
 from threadpoolctl import threadpool_limits
@@ -47,7 +47,7 @@ class CaseDataset[C: Case](Dataset):
     def __init__(self, data: Sequence[C], transform: Callable[[C], C] | None = None) -> None:
         super().__init__(data, transform)
 
-    def __getitem__(self, index: Any) -> C:
+    def __getitem__(self, index: int) -> C:  # type: ignore[override]
         if self.data[index].get("skipped"):
             return self.data[index]
         try:
@@ -57,14 +57,24 @@ class CaseDataset[C: Case](Dataset):
 
 
 class CaseLoader[C: Case]:
-    """Yields a dataset's exams one by one, reading ahead while the network runs."""
+    """Yields a dataset's exams one by one, reading ahead while the network runs.
+
+    `meanwhile` is called while the first exam is prepared, when the caller would only wait.
+    """
 
     def __init__(self, dataset: CaseDataset[C], workers: int = 1) -> None:
         self.dataset, self.workers = dataset, workers
+        self.meanwhile: Callable[[], object] = lambda: None
 
     def __len__(self) -> int:
         return len(self.dataset)
 
+    def _indices(self) -> Iterator[int]:
+        for index in range(len(self)):
+            yield index
+            if not index:  # that exam is now with a worker
+                self.meanwhile()
+
     def __iter__(self) -> Iterator[C]:
         with threadpool_limits(1, user_api="blas"):  # its idle threads would spin on the network's cores
-            yield from ahead(self.dataset.__getitem__, range(len(self)), self.workers)
+            yield from ahead(self.dataset.__getitem__, self._indices(), self.workers)

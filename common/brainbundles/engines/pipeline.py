@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from brainbundles.core.errors import plain_errors
 from brainbundles.engines import host
@@ -16,7 +15,7 @@ class Pipeline:
     """Runs the config's `preprocessing` and `evaluator`, and writes nothing."""
 
     @host.unchanged()
-    def __init__(self, bundle: str | Path, **overrides: Any) -> None:
+    def __init__(self, bundle: str | Path, **overrides: object) -> None:
         parser = open_workflow(bundle, ["inference.json"], {"dataset#data": [], "handlers": [], **overrides}).parser
         with plain_errors():
             self.preprocessing, self.evaluator = map(parser.get_parsed_content, ("preprocessing", "evaluator"))

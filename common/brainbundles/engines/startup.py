@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from pydoc import locate
 from types import TracebackType
-from typing import Any
+from typing import cast
 
 from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
 
@@ -20,6 +20,7 @@ from brainbundles.core.files import new_folder
 from brainbundles.core.progress import show_messages
 from brainbundles.core.renames import migrated, read_config
 from brainbundles.core.settings import PATHS, Settings, checked_value, references
+from brainbundles.core.types import Config
 from brainbundles.engines import host, processes
 from brainbundles.engines.training.run_folder import RunFolder, saved_config
 
@@ -70,8 +71,7 @@ def start(config_name: str, settle: str | None = None) -> None:
     if config_name == "train.json":
         _settle_training(config, defaults)
         if settle and config["resume"] is None:
-            hook: Any = locate(settle)
-            hook(config, defaults)
+            cast("Callable[[Config, Config], None]", locate(settle))(config, defaults)
     if config["output_dir"] is None:
         kind = "" if config_name == "train.json" else f"{Path(config_name).stem}-"
         config["output_dir"] = new_folder(Path("runs", config["_meta_"]["name"]), kind)
@@ -90,7 +90,7 @@ def open_run() -> RunFolder:
     return RunFolder(current_workflow().parser.get())
 
 
-def _settle_paths(config: dict[str, Any]) -> None:
+def _settle_paths(config: Config) -> None:
     """Make paths absolute `Path`s. In a string, MONAI's parser reads "#" as "::" and "@" as a reference."""
     if config.get("init") not in (None, "pretrained"):
         config["init"] = find_bundle(
@@ -113,14 +113,14 @@ def _absolute(value: object) -> Path:
     return Path(os.path.abspath(path.expanduser()))
 
 
-def _resolved(defaults: dict[str, Any]) -> dict[str, Any]:
+def _resolved(defaults: Config) -> Config:
     """Spell a config file's content as the workflow's parser has it."""
     parser = ConfigParser(defaults)
     parser.resolve_macro_and_relative_ids()
     return parser.get()
 
 
-def _settle_training(config: dict[str, Any], defaults: dict[str, Any]) -> None:
+def _settle_training(config: Config, defaults: Config) -> None:
     if config["init"] == "pretrained":
         config["init"] = config["bundle_root"]
     if config["resume"] is None:
@@ -145,11 +145,11 @@ def _settle_training(config: dict[str, Any], defaults: dict[str, Any]) -> None:
     config["output_dir"] = config["resume"]
 
 
-def _check_arguments(node: Any, parser: ConfigParser) -> None:
+def _check_arguments(node: object, parser: ConfigParser) -> None:
     """Refuse a component that does not exist, or an argument that it does not take."""
-    if ConfigComponent.is_instantiable(node) and isinstance(node["_target_"], str):
+    if isinstance(node, dict) and ConfigComponent.is_instantiable(node) and isinstance(node["_target_"], str):
         component = ConfigComponent(node, locator=parser.locator)
-        target: Any = locate(component.resolve_module_name())
+        target = locate(component.resolve_module_name())
         if not callable(target):
             raise BundleError(f"unknown component '{node['_target_']}'. Give a MONAI class, or a full import path.")
         parameters = inspect.signature(target).parameters

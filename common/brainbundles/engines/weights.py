@@ -14,6 +14,7 @@ from brainbundles.core.catalog import WEIGHTS
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_bytes
 from brainbundles.core.types import Document
+from brainbundles.engines.runtimes.ranges import attach_ranges
 
 
 def save_tensors(path: Path, content: Mapping[str, object]) -> None:
@@ -44,4 +45,5 @@ def load_weights(
             f"{path}: these weights do not fit this {type(network).__name__}. "
             "Use the network settings that they were trained with, or train from scratch."
         ) from error
+    attach_ranges(network, Path(bundle))
     return network

@@ -8,7 +8,9 @@ import numpy as np
 from monai.engines import IterationEvents, SupervisedEvaluator
 
 from brainbundles.engines.evaluator import CaseEvaluator, not_finite
+from brainbundles.engines.loading import CaseLoader
 from brainbundles.exams.case import ExamCase
+from brainbundles.exams.inferer import ExamInferer
 from brainbundles.exams.reading.masks import Mask
 from brainbundles.exams.tensors import like, placed, plain
 
@@ -21,6 +23,15 @@ def with_mask(case: ExamCase) -> ExamCase:
 
 
 class ExamEvaluator(CaseEvaluator[ExamCase]):
+    def run(self, global_epoch: int = 1) -> None:  # type: ignore[override]
+        if isinstance(self.data_loader, CaseLoader):
+            self.data_loader.meanwhile = self._load_runtime
+        super().run(global_epoch)
+
+    def _load_runtime(self) -> None:
+        if isinstance(self.inferer, ExamInferer) and not all(case.get("skipped") for case in self.cases):
+            self.inferer.prepare(self.network, self.state.device)
+
     def predict(self, items: Sequence[ExamCase]) -> list[ExamCase]:
         return [self._iteration(self, item) for item in items]
 

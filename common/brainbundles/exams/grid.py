@@ -79,6 +79,11 @@ class Grid:
         return f"{shape} voxels of {spacing} mm, {''.join(orientations.ornt2axcodes(self._axes))} from ({origin})"
 
 
+def forwards(array: Voxels) -> Box:
+    """Return the slices that undo, and redo, a view's flips. NumPy is several times as fast along its memory."""
+    return tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)
+
+
 def bounding_box(mask: Voxels, margin: int = 0) -> Box:
     """Return the smallest box around a 3D mask's non-zero voxels, widened by `margin` within the array."""
     plane = np.asarray(mask.any(axis=0))

@@ -2,17 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-import numpy as np
 import torch
 from monai.utils import convert_to_tensor
 from torch import Tensor, nn
 
 from brainbundles.engines.runtimes.compiled import CompiledNetwork
+from brainbundles.engines.runtimes.graph import has_graph, in_channels
 from brainbundles.engines.runtimes.inferer import SLICES_PER_BATCH, FastInferer, Model
+from brainbundles.engines.runtimes.ranges import ranges_of
 from brainbundles.engines.runtimes.tiles import whole_or_tiled
+
+
+def padded(exams: Tensor, divisor: int, dtype: torch.dtype) -> tuple[Tensor, tuple[slice, ...]]:
+    """Return the exams amid zeros, with sides that `divisor` divides, and the box in which they lie."""
+    sides = [(side, -side % divisor) for side in exams.shape[2:]]
+    box = (slice(None), slice(None), *(slice(pad // 2, pad // 2 + side) for side, pad in sides))
+    result = exams.new_zeros([*exams.shape[:2], *map(sum, sides)], dtype=dtype)
+    result[box] = exams
+    return result, box
+
+
+def is_thin(exams: Tensor, network: nn.Module) -> bool:
+    """OpenVINO's pooling gives garbage for a side that is shorter than its window."""
+    return min(exams.shape[2:]) <= getattr(network, "thin", 0)
+
+
+def slabs(volume: Tensor, axis: int) -> Iterator[Tensor]:
+    """Yield views of an exam's slices across a spatial axis, in batches."""
+    return iter(volume.movedim(axis + 1, 0).split(SLICES_PER_BATCH))
 
 
 class ExamInferer(FastInferer):
@@ -29,36 +48,38 @@ class ExamInferer(FastInferer):
         super().__init__(runtime, precision)
         self.divisor, self.slice_axes = divisor, slice_axes
 
+    def divisor_of(self, network: nn.Module) -> int:
+        return getattr(network, "divisor", self.divisor)
+
     def compile(self, network: nn.Module, inputs: Tensor, precision: str) -> Model:
-        side = 2 * getattr(network, "divisor", self.divisor)
-        example = torch.zeros(1, inputs.shape[1], *[side] * (2 if self.slice_axes else 3))
-        return CompiledNetwork(network, example, precision)
+        example = torch.zeros(1, inputs.shape[1], *[2 * self.divisor_of(network)] * (2 if self.slice_axes else 3))
+        return CompiledNetwork(network, example, precision, ranges=ranges_of(network) if precision == "int8" else None)
+
+    def prepare(self, network: nn.Module, device: torch.device) -> None:
+        """Compile a SAS-Net, or load it from the cache, before the first exam needs it."""
+        if has_graph(network) and self.runtime_for(network, device) == "openvino":
+            super().model(network, torch.empty(1, in_channels(network), 0))
 
     def model(self, network: nn.Module, inputs: Tensor) -> Model:
-        # OpenVINO's pooling gives garbage for a side that is shorter than its window.
-        if min(inputs.shape[2:]) <= getattr(network, "thin", 0) and self.runtime == "auto":
-            return FastInferer("torch", self.precision).build(network, inputs)
+        if self.runtime == "auto" and is_thin(inputs, network):
+            return FastInferer("torch", self.precision.replace("int8", "auto")).build(network, inputs)
         return super().model(network, inputs)
 
     @torch.no_grad()
-    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
+    def __call__(self, inputs: Tensor, network: nn.Module, *args: object, **kwargs: object) -> Tensor:  # type: ignore[override]
         inputs = convert_to_tensor(inputs, track_meta=False)
-        divisor = getattr(network, "divisor", self.divisor)
-        model = self.model(network, inputs)
-        padding = [-side % divisor for side in inputs.shape[2:]]
-        sides = (slice(pad // 2, pad // 2 + side) for pad, side in zip(padding, inputs.shape[2:], strict=True))
-        box = (slice(None), slice(None), *sides)
-        shape = [*inputs.shape[:2], *np.add(inputs.shape[2:], padding).tolist()]
-        padded = inputs.new_zeros(shape, dtype=getattr(model, "dtype", inputs.dtype))
-        padded[box] = inputs
-        return self._predict(model, padded, divisor)[box].float()
+        model, divisor = self.model(network, inputs), self.divisor_of(network)
+        exams, box = padded(inputs, divisor, getattr(model, "dtype", inputs.dtype))
+        if self.slice_axes:
+            return torch.stack([self._slice_by_slice(model, exam)[box[1:]] for exam in exams])
+        return whole_or_tiled(model, exams, divisor)[box].float().contiguous()
 
-    def _predict(self, model: Model, exams: Tensor, divisor: int) -> Tensor:
-        if not self.slice_axes:
-            return whole_or_tiled(model, exams, divisor)
+    def _slice_by_slice(self, model: Model, exam: Tensor) -> Tensor:
         total = torch.zeros(())
         for axis in self.slice_axes:
-            slices = exams.movedim(axis + 2, 1).flatten(0, 1)
-            logits = torch.cat([model(batch).float() for batch in slices.split(SLICES_PER_BATCH)])
-            total = total + logits.unflatten(0, (len(exams), -1)).movedim(1, axis + 2)
-        return total / len(self.slice_axes)
+            for number, logits in enumerate(map(model, slabs(exam, axis))):
+                if not total.ndim:  # only the network knows how many channels it gives
+                    total = exam.new_zeros(logits.shape[1], *exam.shape[1:], dtype=torch.float32)
+                part = total.narrow(axis + 1, number * SLICES_PER_BATCH, len(logits))
+                part.add_(logits.movedim(0, axis + 1), alpha=1 / len(self.slice_axes))
+        return total

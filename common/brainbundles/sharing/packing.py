@@ -33,6 +33,7 @@ CONTENTS = (
     "configs/logging.conf",
     "models/fingerprints.json",
     "models/calibration.json",
+    "models/ranges.json",
     "models/model.pt",
     "models/head.pt",
     "models/*.npz",

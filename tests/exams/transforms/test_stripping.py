@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
-from brainbundles.engines.runtimes.compiled import compile_model
+from brainbundles.engines.runtimes.library import compile_model
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.resampling import coarsened, resample, resample_cubic
 from brainbundles.exams.transforms.stripping.archive import read_weights

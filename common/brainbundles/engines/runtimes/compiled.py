@@ -1,17 +1,13 @@
-"""Runs a fused network through OpenVINO, the fastest CPU runtime for it."""
+"""Runs a network through OpenVINO, the fastest CPU runtime for it."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
-import importlib
-import io
 import threading
 import warnings
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from platformdirs import user_cache_path
@@ -20,47 +16,24 @@ from torch import Tensor, nn
 from brainbundles.core.digests import code_digest, digest
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_bytes
-from brainbundles.core.imports import hidden
 from brainbundles.engines.hardware import PRECISIONS
+from brainbundles.engines.runtimes.graph import Graph, has_graph
+from brainbundles.engines.runtimes.int8 import IntegerGraph
+from brainbundles.engines.runtimes.library import HINTS, compile_model, import_model, import_openvino, target
+from brainbundles.engines.runtimes.ranges import Ranges, state_digest
 from brainbundles.networks.fast.fusion import fuse
 from brainbundles.networks.sasnet import SASNet
 
-HINTS = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
+if TYPE_CHECKING:
+    import openvino
+
 CACHED_MODELS = 16
 # An export patches PyTorch for the whole process while it lasts.
 _EXPORTING = threading.Lock()
 
 
-@functools.cache
-def import_openvino() -> ModuleType:
-    """Import OpenVINO without its telemetry, which would report the import and every conversion."""
-    with hidden("openvino_telemetry"):
-        return importlib.import_module("openvino")
-
-
-@functools.cache
-def _core() -> Any:
-    """One core for the life of the process. Unloading its CPU plug-in can leave a thread with a freed signal stack."""
-    return import_openvino().Core()
-
-
-def _settings(precision: str) -> dict[str, object]:
-    return {
-        "INFERENCE_PRECISION_HINT": HINTS[precision],
-        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
-        "ENABLE_CPU_PINNING": False,  # files are read and written on the same cores meanwhile
-    }
-
-
-def compile_model(model: Any, precision: str) -> Any:
-    return _core().compile_model(model, "CPU", _settings(precision))
-
-
 def network_digest(network: nn.Module) -> str:
-    hashed = hashlib.sha256(repr(network).encode())
-    for tensor in network.state_dict().values():
-        hashed.update(tensor.cpu().numpy().tobytes())
-    return hashed.hexdigest()
+    return digest(repr(network), state_digest(network))
 
 
 def _exported(network: nn.Module, example: Tensor, shape: list[int]) -> torch.export.ExportedProgram:
@@ -71,26 +44,39 @@ def _exported(network: nn.Module, example: Tensor, shape: list[int]) -> torch.ex
     return torch.export.export(fuse(network), (pair,), dynamic_shapes=None if type(network) is SASNet else (free,))
 
 
+def _converted(network: nn.Module, example: Tensor, shape: list[int], ranges: Ranges | None) -> openvino.Model:
+    if has_graph(network):
+        return (IntegerGraph(network, ranges) if ranges else Graph(network)).build()
+    with _EXPORTING, warnings.catch_warnings(action="ignore"):
+        return import_openvino().convert_model(_exported(network, example, shape), input=shape)
+
+
 class CompiledNetwork:
-    """`network`, compiled once and kept in the user's cache folder.
+    """`network`, compiled once and kept in the user's cache folder. The precision "int8" needs its `ranges`.
 
     It takes any number of inputs of any size, or with `one_size` only of the size of `example`.
     """
 
-    def __init__(self, network: nn.Module, example: Tensor, precision: str, *, one_size: bool = False) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        example: Tensor,
+        precision: str,
+        *,
+        one_size: bool = False,
+        ranges: Ranges | None = None,
+    ) -> None:
         shape = [-1, example.shape[1], *(side if one_size else -1 for side in example.shape[2:])]
-        openvino, core = import_openvino(), _core()
-        self.dtype, self.element_type = PRECISIONS[precision], getattr(openvino.Type, HINTS[precision])
-        processor = core.get_property("CPU", "FULL_DEVICE_NAME"), core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        code = code_digest("networks", "engines/runtimes")
-        key = digest(network_digest(network), shape, precision, openvino.__version__, processor, code)
+        self.dtype = PRECISIONS["float32" if ranges else precision]
+        self.element_type = getattr(import_openvino().Type, HINTS[precision])
+        code, limits = code_digest("networks", "engines/runtimes"), ranges and [each.tolist() for each in ranges.layers]
+        key = digest(network_digest(network), shape, precision, limits, target(), code)
         path = user_cache_path("brainbundles") / f"{key}.model"
         if stored := _read_cache(path):
-            compiled = core.import_model(io.BytesIO(stored), "CPU", _settings(precision))
+            compiled = import_model(stored, precision)
         else:
-            with _EXPORTING, warnings.catch_warnings(action="ignore"):
-                model = openvino.convert_model(_exported(network, example, shape), input=shape)
-            ends = openvino.preprocess.PrePostProcessor(model)  # float32 at the ends would cost a fifth more memory
+            # float32 at the ends would cost a 16-bit network a fifth more memory.
+            ends = import_openvino().preprocess.PrePostProcessor(_converted(network, example, shape, ranges))
             ends.input().tensor().set_element_type(self.element_type)
             ends.output().tensor().set_element_type(self.element_type)
             compiled = compile_model(ends.build(), precision)
@@ -106,7 +92,7 @@ class CompiledNetwork:
         self.request.infer(self._shared(inputs), share_outputs=True)
         return logits
 
-    def _shared(self, tensor: Tensor) -> Any:
+    def _shared(self, tensor: Tensor) -> openvino.Tensor:
         return import_openvino().Tensor(tensor.view(torch.uint8).numpy(), list(tensor.shape), self.element_type)
 
 

@@ -10,9 +10,11 @@ from monai.inferers import Inferer
 from monai.networks.nets import SegResNet, UNet
 from torch import Tensor, nn
 
-from brainbundles.core.errors import unknown
+from brainbundles.core.errors import BundleError, unknown
 from brainbundles.engines import hardware
 from brainbundles.engines.runtimes.compiled import CompiledNetwork, network_digest
+from brainbundles.engines.runtimes.graph import has_graph
+from brainbundles.engines.runtimes.ranges import ranges_of
 from brainbundles.networks.btcnn import BTCNN
 from brainbundles.networks.fast.fusion import fuse
 from brainbundles.networks.ivgg import IVGG
@@ -35,7 +37,8 @@ class FastInferer(Inferer):
     Args:
         runtime: "auto" takes OpenVINO on a CPU for networks that it is known to suit, and else "torch". "torch" runs
             the fused network in PyTorch. "plain" runs the network exactly as it is.
-        precision: "auto", "float32", "bfloat16" or "float16".
+        precision: "auto", "int8", "float32", "bfloat16" or "float16". "auto" takes int8 on an x86 CPU, for a SAS-Net
+            whose bundle holds its ranges.
     """
 
     def __init__(self, runtime: str = "auto", precision: str = "auto") -> None:
@@ -49,6 +52,17 @@ class FastInferer(Inferer):
             return self.runtime
         return "openvino" if type(network) in EXPORTABLE and device.type == "cpu" else "torch"
 
+    def precision_for(self, network: nn.Module, device: torch.device) -> str:
+        possible = self.runtime_for(network, device) == "openvino" and has_graph(network) and ranges_of(network)
+        if self.precision == "int8" and not possible:
+            raise BundleError(
+                "int8 needs a CPU, the runtime auto, and a SAS-Net without a CRF whose bundle holds the ranges of its "
+                "weights. Leave out --precision."
+            )
+        if possible and (self.precision == "int8" or (self.precision == "auto" and hardware.is_quick_at_int8())):
+            return "int8"
+        return hardware.pick_precision(self.precision, device)
+
     def wrap(self, network: nn.Module) -> nn.Module:
         """Return what is run in the network's place."""
         return network
@@ -59,7 +73,7 @@ class FastInferer(Inferer):
 
     def build(self, network: nn.Module, inputs: Tensor) -> Model:
         """Make the fast form of `network`, for inputs like these."""
-        precision = hardware.pick_precision(self.precision, inputs.device)
+        precision = self.precision_for(network, inputs.device)
         runtime = self.runtime_for(network, inputs.device)
         if runtime == "openvino":
             return self.compile(self.wrap(network), inputs, precision)
@@ -78,7 +92,7 @@ class FastInferer(Inferer):
         return self._models[key]
 
     @torch.no_grad()
-    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, inputs: Tensor, network: nn.Module, *args: object, **kwargs: object) -> Any:  # type: ignore[override]
         return self.model(network, inputs)(inputs).float()
 
 

@@ -13,7 +13,7 @@ from nibabel.filebasedimages import ImageFileError
 from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
-from brainbundles.exams.grid import Grid
+from brainbundles.exams.grid import Grid, bounding_box
 from brainbundles.exams.reading.schemes import (
     PAEDIATRIC_UNDATED,
     SCHEMES,
@@ -130,10 +130,11 @@ class MaskFile:
 
 def file_values(mask: Mask) -> NDArray[np.uint8]:
     """Return the voxels as the mask's scheme writes them."""
-    values = np.zeros_like(mask.labels)
+    values, box = np.zeros_like(mask.labels), bounding_box(mask.labels)
+    labels = mask.labels[box]
     for value, label in sorted(mask.scheme.values.items(), reverse=True):
         if label != BACKGROUND:
-            values[mask.labels > 0 if mask.scheme.whole_tumour_only else mask.labels == label] = value
+            values[box][labels > 0 if mask.scheme.whole_tumour_only else labels == label] = value
     return values
 
 

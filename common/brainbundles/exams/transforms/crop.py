@@ -7,12 +7,13 @@ import functools
 import numpy as np
 import torch
 from monai.transforms import Transform
+from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.types import Voxels
 from brainbundles.engines.case import Doubt
 from brainbundles.exams.case import ExamCase, doubted
-from brainbundles.exams.grid import Grid, bounding_box
+from brainbundles.exams.grid import Grid, bounding_box, forwards
 from brainbundles.exams.transforms.survey import Survey, surveys
 
 MIN_BRAIN_ML = 500
@@ -27,7 +28,8 @@ class CropBraind(Transform):
         grid: Grid = data["grid"]
         found, skull_allowed = surveys(data), data["task"].keep_skull or "brain" in data
         del data["surveys"]
-        brain = functools.reduce(np.logical_or, (survey.tissue for survey in found.values()))
+        flips = forwards(next(iter(found.values())).tissue)
+        brain = functools.reduce(np.logical_or, (survey.tissue[flips] for survey in found.values()))[flips].copy()
         box = bounding_box(brain)
         if data.get("with_prepared"):
             data["prepared"] = dict(data["scans"]), brain
@@ -37,7 +39,7 @@ class CropBraind(Transform):
         problems = [
             f"{data['exam'].path(sequence)}: {problem}"
             for sequence, survey in found.items()
-            if (problem := self._problem(scans[sequence][tissue[sequence]], survey, skull_allowed))
+            if (problem := self._problem(scans[sequence], tissue[sequence], survey, skull_allowed))
         ]
         if problems:
             raise BundleError(*dict.fromkeys(problems))
@@ -56,8 +58,8 @@ class CropBraind(Transform):
         return data
 
     @staticmethod
-    def _problem(values: Voxels, survey: Survey, skull_allowed: bool) -> str | None:
-        if values.size == 0 or values.min() == values.max():
+    def _problem(scan: Voxels, tissue: NDArray[np.bool_], survey: Survey, skull_allowed: bool) -> str | None:
+        if not (tissue.size and (tissue & (scan != scan.flat[tissue.argmax()])).any()):
             return EMPTY
         if survey.skull and not skull_allowed:
             return f"seems to include the skull, since {survey.skull}. Strip it first, or use the bundle sasnet."

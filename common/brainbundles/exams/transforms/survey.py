@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from brainbundles.core.types import Voxels
 from brainbundles.exams.case import ExamCase
-from brainbundles.exams.grid import Box, Grid
+from brainbundles.exams.grid import Box, Grid, forwards
 from brainbundles.exams.transforms.checks.scalp import bone_share
 
 # Skull-stripped BraTS brains measure 1.1 to 1.9 litres. A head measures more, unless it is small or cut off.
@@ -55,7 +55,10 @@ def survey(scan: Voxels, grid: Grid) -> Survey:
     low, high = float(background) + np.array([-1, 1]) * TISSUE_LEVEL * typical
     # Bounds in the scan's own kind of number, so that NumPy does not widen every voxel to compare it.
     low, high = (float(low), float(high)) if scan.dtype.kind == "f" else (math.ceil(low), math.floor(high))
-    tissue = (scan < low) | (scan > high)
+    stored = scan[flips := forwards(scan)]
+    tissue = stored < low
+    tissue |= stored > high
+    tissue = tissue[flips]
     if np.mean(signal > NOISE_LEVEL * typical) > MAX_FILL:
         return Survey(background, tissue, "the air is not blank")
     ml = np.count_nonzero(tissue) * grid.voxel_ml

@@ -54,6 +54,19 @@ class Folded(NamedTuple):
         return cls(torch.cat([skip[: len(first)] + first, skip[len(first) :]]), shift + skip_shift, *others)
 
 
+class Branch(NamedTuple):
+    """What comes before an SAE block's 3x3 or 5x5 convolution: a 1x1 one, and after its ReLU a scale and a shift."""
+
+    weight: Tensor
+    bias: Tensor
+    scale: Tensor
+    shift: Tensor
+
+    @classmethod
+    def both(cls, block: Any) -> list[Branch]:
+        return [cls(each[0].weight, each[0].bias, *_affine(each[2])) for each in (block.branch3, block.branch5)]
+
+
 def add_branches(linear: Tensor, branches: list[Tensor], width: int) -> Tensor:
     """Finish a folded block, given the outputs of its four convolutions and the width of a branch."""
     room_for_branch1 = [0, 0] * (linear.dim() - 2) + [width, 0]
@@ -69,12 +82,11 @@ class FusedSAEBlock(nn.Module):
 
     def __init__(self, block: Any) -> None:
         super().__init__()
-        folded, branches = Folded.of(block), (block.branch3, block.branch5)
+        folded, inner = Folded.of(block), Branch(*map(torch.cat, zip(*Branch.both(block), strict=True)))
         self.linear, self.pool = _conv(folded.linear, folded.bias), block.branch_pool[0]
         self.conv3, self.conv5, self.conv_pool = map(_conv, (folded.conv3, folded.conv5, folded.conv_pool))
-        self.reduce = _conv(torch.cat([b[0].weight for b in branches]), torch.cat([b[0].bias for b in branches]))
-        inner, sides = torch.cat([torch.stack(_affine(b[2])) for b in branches], dim=1), [1] * (folded.linear.ndim - 2)
-        self.inner_scale, self.inner_shift = (nn.Parameter(row.view(1, -1, *sides)) for row in inner)
+        self.reduce, shape = _conv(inner.weight, inner.bias), [1, -1, *[1] * (folded.linear.ndim - 2)]
+        self.inner_scale, self.inner_shift = (nn.Parameter(row.view(shape)) for row in (inner.scale, inner.shift))
         self.width = len(folded.conv3)
 
     def forward(self, x: Tensor) -> Tensor:

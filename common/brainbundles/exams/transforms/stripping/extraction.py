@@ -16,7 +16,7 @@ from scipy import ndimage
 
 from brainbundles.core.types import Voxels
 from brainbundles.engines.hardware import cpu_precision
-from brainbundles.engines.runtimes.compiled import compile_model
+from brainbundles.engines.runtimes.library import compile_model
 from brainbundles.exams.grid import Box
 from brainbundles.exams.tensors import resize
 from brainbundles.exams.transforms.stripping.archive import read_weights

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from brainbundles.engines.runtimes.compiled import import_openvino
+from brainbundles.engines.runtimes.library import import_openvino
 from brainbundles.exams.transforms.stripping.archive import Weights
 
 if TYPE_CHECKING:

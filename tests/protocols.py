@@ -1,4 +1,5 @@
 """Reads protocols.txt into what a scanner would record of each series."""
+# mypy: ignore-errors
 
 from pathlib import Path
 from typing import NamedTuple

@@ -16,8 +16,8 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+import deepbet
 import fire
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 import brainbundles
+from brainbundles.core.types import Voxels
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.grid import bounding_box
@@ -42,14 +43,12 @@ CASES, EDGE_MM = 8, 5
 
 
 @functools.cache
-def _deepbet() -> Any:
-    import deepbet
-
+def _deepbet() -> deepbet.BrainExtraction:
     with warnings.catch_warnings(action="ignore"):
         return deepbet.BrainExtraction(no_gpu=True)
 
 
-def deepbets_brain(head: NDArray[Any]) -> NDArray[np.bool_]:
+def deepbets_brain(head: Voxels) -> NDArray[np.bool_]:
     return _deepbet().postprocess(_deepbet().run_model(np.array(head.T, np.float32, order="C")) > 0.5).T
 
 
@@ -127,7 +126,7 @@ def degraded(exams: Sequence[Exam], published: Path, split: str) -> None:
         for seed, exam in enumerate(exams):
             degrade(exam, Path(scratch, "thick", exam.case), seed)
         for title, folder in {"as published": published, "degraded": Path(scratch, "thick")}.items():
-            scores: Any = brainbundles.evaluate("sasnet", folder, split=split, output_dir=Path(scratch, title))
+            scores = brainbundles.evaluate("sasnet", folder, split=split, output_dir=Path(scratch, title))
             flagged = sum(row["status"] != "ok" for row in scores.cases)
             print(f"{title}: mean Dice {scores.summary['dice_mean']:.3f}, {flagged} of {len(scores.cases)} not ok")
 

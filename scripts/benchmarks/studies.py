@@ -14,7 +14,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import fire
 import nibabel as nib
@@ -26,7 +25,7 @@ from scipy.spatial.transform import Rotation
 
 import brainbundles
 from brainbundles.core.tables import read_table
-from brainbundles.core.types import number
+from brainbundles.core.types import Floats, Integers, number
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.exams.anatomy.location import Location, fit_brain, locate
 from brainbundles.exams.anatomy.model import LOBES
@@ -48,12 +47,12 @@ from scripts.reproduce.fit_lobes import read_atlas
 BALL_MM, THICK_MM = 5, 3
 
 
-def _motion(random: np.random.Generator, degrees: float, scale: Any = 1.0) -> NDArray[np.float64]:
+def _motion(random: np.random.Generator, degrees: float, scale: float | Floats = 1.0) -> NDArray[np.float64]:
     turn = Rotation.from_rotvec(random.uniform(-degrees, degrees, 3), degrees=True)
     return from_matvec(turn.as_matrix() * scale, random.uniform(-8, 8, 3))
 
 
-def lobe_points(lobes: NDArray[Any], affine: NDArray[Any]) -> list[tuple[NDArray[Any], Location]]:
+def lobe_points(lobes: Integers, affine: Floats) -> list[tuple[Floats, Location]]:
     """Return up to ten points of each lobe of the atlas, around which a ball lies in that lobe and off the midline."""
     random, found = np.random.default_rng(0), []
     for value, lobe in enumerate(LOBES, start=1):
@@ -81,7 +80,7 @@ def atlas(data: Path, split: Path, out: Path) -> None:
     )
 
 
-def _every_other(array: NDArray[Any], grid: Grid) -> tuple[NDArray[Any], Grid]:
+def _every_other[T: np.generic](array: NDArray[T], grid: Grid) -> tuple[NDArray[T], Grid]:
     return (part := array[::2, ::2, ::2].copy()), Grid(part.shape, grid.affine @ np.diag([2, 2, 2, 1]))
 
 

@@ -104,7 +104,7 @@ def test_a_moved_head_with_another_gain_is_stable_and_a_corrected_mask_is_used(t
     (row,) = brainbundles.follow("sub-1", "out", bundle=trained.bundle, runtime="torch").changes
     assert (row["patient"], row["response"], row["new_lesions"]) == ("sub-1", "stable", 0) and row["agreement"] > 0.9
     mask = nib.load(path := tmp_path / "out/masks/ses-2_mask.nii.gz")
-    nib.save(nib.Nifti1Image(voxels(path).clip(0, 2), mask.affine, mask.header), path)
+    nib.save(nib.Nifti1Image(voxels(path).clip(0, 2), mask.affine), path)  # without the header's note
     (row,) = brainbundles.follow("sub-1", "out", bundle=trained.bundle, runtime="torch").changes
     assert (row["response"], row["et_change_percent"]) == ("complete", -100)
 

@@ -9,23 +9,30 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from brainbundles.core.catalog import weights_digest
 from brainbundles.core.errors import BundleError, case_error
 from brainbundles.core.outputs import ledger
 from brainbundles.core.progress import NOTICE
 from brainbundles.core.tables import write_table
-from brainbundles.engines.handler import Row, failure
+from brainbundles.core.types import Overrides, Row
+from brainbundles.engines.handler import failure
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.exams.bundle_task import bundle_task
 from brainbundles.exams.case import ExamCase
-from brainbundles.exams.cohort.given import Marked, exams_with_masks, prepared_with_mask, with_given_mask
+from brainbundles.exams.cohort.given import (
+    Marked,
+    choices_file_of,
+    exams_with_masks,
+    prepared_with_mask,
+    with_given_mask,
+)
 from brainbundles.exams.cohort.measuring import OUTPUTS, Measured, Measurer
 from brainbundles.exams.cohort.visits import Visit, find_visits
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import list_exams
 from brainbundles.exams.reading.masks import MaskFile, write_mask
+from brainbundles.exams.reading.schemes import SCHEMES, TASKS_OWN, named_scheme
 from brainbundles.exams.reports.page import model_title
 from brainbundles.exams.reports.predictions import FILES
 from brainbundles.exams.task import GLIOMA
@@ -52,11 +59,12 @@ class Following:
 class _Predictor:
     """Writes each visit's mask into `folder`. One that has been corrected there is used in place of the model's."""
 
-    def __init__(self, bundle: Path, folder: Path, overrides: Mapping[str, Any]) -> None:
+    def __init__(self, bundle: Path, folder: Path, overrides: Overrides) -> None:
         for name in overrides:
             if name.startswith(("save_", "shard")):
                 raise BundleError(f"--{name} is for predict. Run that first, and pass its output folder as --masks.")
         self.pipeline, self.origin, self.folder = Pipeline(bundle, **overrides), model_title(bundle), folder
+        self.scheme = named_scheme(str(overrides.get("output_scheme") or TASKS_OWN.name))
 
     def __call__(self, exam: Exam) -> Marked:
         names = [FILES[kind].format(exam.case) for kind in ("mask", "whole_tumour")]
@@ -65,7 +73,9 @@ class _Predictor:
         for name in (name for name in names if ledger.is_theirs(self.folder / name)):
             logger.info("%s: not as brainbundles wrote it, so it is kept and used.", path := self.folder / name)
             case = self.pipeline.preprocessing({"exam": exam})
-            mask = MaskFile(path).read(task=case["task"]).for_task(case["task"], path)
+            written = self.scheme if name == names[0] else SCHEMES["binary"]
+            file = MaskFile(path, MaskFile(path).stated_scheme() or written)  # an editor may drop the header's note
+            mask = file.read(task=case["task"]).for_task(case["task"], path)
             return Marked(with_given_mask(case, mask, path), name, f"the corrected file {path.name}")
         (case,) = self.pipeline([ExamCase(exam=exam)])
         write_mask(self.folder / (name := names[case["mask"].scheme.whole_tumour_only]), case["mask"])
@@ -102,7 +112,7 @@ def _with_later_visits(exams: Sequence[Exam], visits: Mapping[str, Visit], root:
             "Pass --visits with a table that has the columns case, patient and date."
         )
     if alone := sum(count == 1 for count in counts.values()):
-        logger.warning("%d patients have only one visit. It is measured, and gets no row in %s.", alone, CHANGES)
+        logger.warning("Patients with only one visit, who get no row in %s: %d.", CHANGES, alone)
     return sorted(exams, key=lambda exam: (visits[exam.case].patient, visits[exam.case].visit or 0))
 
 
@@ -113,14 +123,14 @@ def follow_patients(
     bundle: Path,
     table: Path | None,
     label_scheme: str | None,
-    settings: Mapping[str, Any],
+    settings: Overrides,
 ) -> Following:
     """Without `masks`, `bundle` predicts them and `settings` override its config. With them, those name scans."""
     outputs = [*OUTPUTS, CHANGES, MATCHES, "patients"]
     if masks:
-        exams = exams_with_masks(root, masks, label_scheme, settings.get("choices_file"))
+        exams = exams_with_masks(root, masks, label_scheme, choices_file_of(settings))
     else:
-        exams = [item["exam"] for item in list_exams(root, bundle_task(bundle), settings.get("choices_file"))]
+        exams = [item["exam"] for item in list_exams(root, bundle_task(bundle), choices_file_of(settings))]
     exams = _with_later_visits(exams, visits := find_visits(exams, root, table), root)
     mark: Callable[[Exam], Marked]
     if masks:

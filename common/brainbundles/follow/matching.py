@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from brainbundles.core.types import Floats
 from brainbundles.exams.metrics.lesion_sizes import WHOLE, Part
 from brainbundles.follow.visit import ENHANCING, Anatomy
 
@@ -37,14 +38,14 @@ class Change(NamedTuple):
         return sum(match.event == "new" for match in self.matches) + len(self.foci)
 
 
-def _cloud(visit: Anatomy, parts: Sequence[Part]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+def _cloud(visit: Anatomy, parts: Sequence[Part]) -> tuple[Floats, NDArray[np.intp]]:
     """Return every voxel's place, and the number of its part."""
     voxels = [part.voxels for part in parts]
     numbers = np.repeat(np.arange(1, len(parts) + 1), list(map(len, voxels)))
-    return visit.points(np.concatenate([np.empty((0, 3)), *voxels])), numbers
+    return visit.points(np.concatenate([np.empty((0, 3), np.intp), *voxels])), numbers
 
 
-def _nearest(points: NDArray[Any], others: NDArray[Any], reach: float) -> NDArray[np.intp]:
+def _nearest(points: Floats, others: Floats, reach: float) -> NDArray[np.intp]:
     """Return the index of the nearest of `others` to each point, or their count where none is within `reach`."""
     return KDTree(others, balanced_tree=False, compact_nodes=False).query(points, distance_upper_bound=reach)[1]
 

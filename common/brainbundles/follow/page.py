@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from nibabel.affines import apply_affine
-from numpy.typing import NDArray
 from scipy import ndimage
 
 from brainbundles.core.outputs.pages import write_page
-from brainbundles.core.types import number
+from brainbundles.core.types import Floats, Row, number
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.reports.pictures import PLANES, Colour, Picture, View
 from brainbundles.exams.task import sequence_title
@@ -45,21 +44,23 @@ def _positions(course: Course) -> list[float]:
     return (times / times[-1] * WIDTH).round(1).tolist()
 
 
+def _assessed(row: Row) -> bool:
+    """A baseline has a message only if it cannot serve as one."""
+    return not row["message"] if row["response"] == "baseline" else row["response"] != NOT_ASSESSABLE
+
+
 def _chart(course: Course, title: str, series: Sequence[tuple[str, Colour, str]]) -> Chart:
     highest = max(number(row.get(column) or 0) for row in course.rows for *_, column in series) or 1
     unit = 10.0 ** np.floor(np.log10(highest))
     top, curves = float(np.ceil(highest / unit) * unit), []
     for name, colour, column in series:
         known = ((x, row) for x, row in zip(_positions(course), course.rows, strict=True) if column in row)
-        points = [
-            (x, round(HEIGHT * (1 - number(row[column]) / top), 1), row["response"] != NOT_ASSESSABLE)
-            for x, row in known
-        ]
+        points = [(x, round(HEIGHT * (1 - number(row[column]) / top), 1), _assessed(row)) for x, row in known]
         curves.append(Curve(name, colour, points))
     return Chart(title, top, curves)
 
 
-def _picture(visit: Anatomy | None, frame: Grid, view: View, axis: int, point: NDArray[Any]) -> Picture | None:
+def _picture(visit: Anatomy | None, frame: Grid, view: View, axis: int, point: Floats) -> Picture | None:
     """Draw the plane of the baseline's `frame` through `point`."""
     if visit is None:
         return None
@@ -78,7 +79,7 @@ def _picture(visit: Anatomy | None, frame: Grid, view: View, axis: int, point: N
     return picture
 
 
-def _places(course: Course, baseline: Anatomy) -> Iterator[tuple[str, NDArray[Any]]]:
+def _places(course: Course, baseline: Anatomy) -> Iterator[tuple[str, Floats]]:
     """Yield what to look at: the largest lesion, then all that is new, then the baseline's other lesions."""
     first = [
         (f"Lesion {n} of the baseline", baseline.points(np.array(each.centre)))

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 from numpy.typing import NDArray
 from scipy import linalg
 
-from brainbundles.core.types import Row
+from brainbundles.core.types import Floats, Integers, Row
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.metrics.lesion_sizes import WHOLE, Diameters, Part, connected_parts
@@ -51,11 +50,11 @@ class Anatomy:
         labels = next((self.regions[name].labels for name in regions if name in self.regions), ())
         return np.isin(self.labels, labels, kind="sort")
 
-    def points(self, voxels: NDArray[Any]) -> NDArray[np.float64]:
+    def points(self, voxels: Floats | Integers) -> NDArray[np.float64]:
         """Return their places in the baseline's millimetres."""
         return apply_affine(self.motion @ self.grid.affine, voxels)
 
-    def covers(self, points: NDArray[Any]) -> NDArray[np.bool_]:
+    def covers(self, points: Floats) -> NDArray[np.bool_]:
         voxels = apply_affine(np.linalg.inv(self.motion @ self.field_of_view.affine), points)
         return np.asarray(((voxels > -1) & (voxels < self.field_of_view.shape)).all(1))
 

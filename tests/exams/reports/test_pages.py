@@ -11,6 +11,7 @@ from scipy import ndimage
 
 import brainbundles
 from brainbundles.core.outputs.pages import _script_hash
+from brainbundles.engines.case import Doubt
 from brainbundles.exams.anatomy import brain
 from brainbundles.exams.cohort.given import prepared_with_mask
 from brainbundles.exams.cohort.tables import write_cohort
@@ -108,8 +109,10 @@ def test_a_report_shows_doubts_and_names_stay_text(tmp_path):
     assert (np.abs(colours - COLOURS[OEDEMA]).sum(-1) < 40).any()  # the preview has loaded
     dropped = np.zeros(pages_of(folder).case["labels"].shape, bool)
     dropped[10:12, 10:12, 10:12] = True
-    pages_of(folder, dropped=dropped, expected_dice=0.612).write_report(tmp_path / "report.html")
+    doubts = [Doubt("review", f"{folder}: look <b>. {folder}/t2.nii: cut.")]
+    pages_of(folder, dropped=dropped, expected_dice=0.612, doubts=doubts).write_report(tmp_path / "report.html")
     page = Page(tmp_path / "report.html")
+    assert "Look <b>. t2.nii: cut." in page.text and str(tmp_path) not in page.text
     assert page.self_contained and not page.count("img") and any("stroke-dasharray" in attrs for _, attrs in page.tags)
     assert all(
         words in page.text for words in (NAME, "Expected Dice 0.61", "possible lesion of 0.51 ml", "right frontal")

@@ -7,6 +7,7 @@ import functools
 import hashlib
 import io
 import os
+import re
 from pathlib import Path
 from urllib.parse import quote
 
@@ -28,6 +29,13 @@ def _link(path: str) -> str:
     return quote(os.fsencode(path))
 
 
+def _briefly(message: str, *sources: str | Path) -> str:
+    """Leave out the paths of the cases that a page is about. They are long, and say where the user keeps the scans."""
+    for source in sources:
+        message = re.sub(rf"{re.escape(str(source))}(?:: (.)|[/\\])", lambda found: (found[1] or "").upper(), message)
+    return message
+
+
 def _script_hash(script: str) -> str:
     """Name the one script that a page's security policy lets run."""
     return f"sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}"
@@ -37,7 +45,7 @@ def _script_hash(script: str) -> str:
 def _templates() -> Environment:
     loader = FileSystemLoader([Path(__file__).parent, PACKAGE])
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    pages.filters |= {"link": _link, "script_hash": _script_hash}
+    pages.filters |= {"briefly": _briefly, "link": _link, "script_hash": _script_hash}
     return pages
 
 

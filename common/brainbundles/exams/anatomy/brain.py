@@ -69,4 +69,5 @@ def brain_of(case: ExamCase) -> Brain:
         inside = found
     part = bounding_box(inside)
     box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(case["box"], part, strict=True))
-    return Brain(inside, round(np.count_nonzero(inside) * grid.voxel_ml, 1), fit_brain(inside[part], grid, box))
+    ml = round(int(np.count_nonzero(inside)) * grid.voxel_ml, 1)
+    return Brain(inside, ml, fit_brain(inside[part], grid, box))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from brainbundles.core.types import Floats
 from brainbundles.exams.anatomy.model import BRAIN_ML, LOBES, depth_at, lobes_at
 from brainbundles.exams.grid import Box, Grid
 
@@ -64,7 +65,7 @@ def fit_brain(brain: NDArray[np.bool_], grid: Grid, box: Box) -> NDArray[np.floa
     return from_matvec(matrix, shift - matrix @ centre)
 
 
-def locate(points: NDArray[Any], fit: NDArray[np.float64]) -> Location:
+def locate(points: Floats, fit: NDArray[np.float64]) -> Location:
     """Name the side of a lesion's `points`, which `fit` takes to the average brain, and the lobe with most of them."""
     chosen = np.random.default_rng(0).choice(len(points), min(len(points), LESION_POINTS), replace=False)
     placed = apply_affine(fit, points[chosen])

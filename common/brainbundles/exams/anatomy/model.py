@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brainbundles.core.files import read_json
+from brainbundles.core.types import Floats
 
 WEIGHTS = Path(__file__).with_name("model.json")
 LOBES = ("frontal", "parietal", "temporal", "occipital", "insula", "deep", "cerebellum", "brainstem")
@@ -28,24 +28,24 @@ def _layers() -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
     return [(np.array(weight, np.float32), np.array(bias, np.float32)) for weight, bias in layers]
 
 
-def network_input(points: NDArray[Any]) -> NDArray[np.float32]:
+def network_input(points: Floats) -> NDArray[np.float32]:
     return (np.column_stack([np.abs(points[:, 0]), points[:, 1:]]) / POINT_MM).astype(np.float32)
 
 
-def _activations(points: NDArray[Any]) -> list[NDArray[np.float32]]:
+def _activations(points: Floats) -> list[NDArray[np.float32]]:
     values = [network_input(points)]
     for weight, bias in _layers()[:-1]:
         values.append(np.tanh(values[-1] @ weight + bias))
     return values[1:]
 
 
-def lobes_at(points: NDArray[Any]) -> NDArray[np.intp]:
+def lobes_at(points: Floats) -> NDArray[np.intp]:
     """Return the index in `LOBES` for each of `points`, shaped (n, 3). One outside the brain gets the nearest."""
     weight, bias = _layers()[-1]
     return (_activations(points)[-1] @ weight + bias)[:, 1:].argmax(1)
 
 
-def depth_at(points: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def depth_at(points: Floats) -> tuple[Floats, Floats]:
     """Return each point's distance below the brain's surface in millimetres, and the gradient of that."""
     *hidden, (weight, bias) = _layers()
     values = _activations(points)

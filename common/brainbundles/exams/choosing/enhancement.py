@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from brainbundles.core.files import read_json
+from brainbundles.core.types import Document, Floats, Integers
 from brainbundles.exams.reading.volumes import Volume
 
 # Written by scripts/reproduce/fit_enhancement.py.
@@ -30,11 +31,11 @@ class Look(NamedTuple):
     features: NDArray[np.float64]
 
 
-def _every(spacing: NDArray[Any], mm: float) -> NDArray[Any]:
+def _every(spacing: Floats, mm: float) -> Integers:
     return np.maximum(np.round(mm / spacing + 0.01), 1).astype(int)
 
 
-def _depth(tissue: NDArray[np.bool_], spacing: NDArray[Any]) -> NDArray[Any]:
+def _depth(tissue: NDArray[np.bool_], spacing: Floats) -> Floats:
     """Return each voxel's distance from the air, through bone and sinuses too."""
     steps = _every(spacing, DEPTH_MM)
     coarse = tissue[:: steps[0], :: steps[1], :: steps[2]]
@@ -74,7 +75,7 @@ def look(volume: Volume) -> Look | None:
 
 
 @functools.cache
-def _model() -> dict[str, Any]:
+def _model() -> Document:
     return read_json(MODEL)
 
 

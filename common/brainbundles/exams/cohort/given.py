@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ import numpy as np
 from brainbundles.core.errors import BundleError
 from brainbundles.core.outputs import ledger
 from brainbundles.core.tables import read_table
+from brainbundles.core.types import Overrides
 from brainbundles.engines.case import Doubt
 from brainbundles.engines.journal import TABLE
 from brainbundles.exams.case import ExamCase
@@ -83,6 +84,10 @@ def _pair(exams: list[Exam], found: list[Exam], root: Path, masks: Path) -> None
         exam.mask_problems = missing + [problem for each in own for problem in each.mask_problems]
 
 
+def choices_file_of(settings: Overrides) -> Path | None:
+    return Path(str(table)) if (table := settings.get("choices_file")) else None
+
+
 def exams_with_masks(root: Path, masks: Path, label_scheme: str | None, choices_file: Path | None = None) -> list[Exam]:
     """Return the exams below `root`, each with its mask from `masks`. That may be `root`, if they lie beside them."""
     found, sequences = find_masks(masks, label_scheme), list[str]()
@@ -98,7 +103,7 @@ def exams_with_masks(root: Path, masks: Path, label_scheme: str | None, choices_
     return exams
 
 
-def prepared_with_mask(exam: Exam, settings: Mapping[str, object]) -> Marked:
+def prepared_with_mask(exam: Exam, settings: Overrides) -> Marked:
     """Read an exam for its mask's task. The mask may lie on the grid of any of its scans."""
     choices = {name: settings.get(name) for name in SEQUENCES}
     if exam.problems:

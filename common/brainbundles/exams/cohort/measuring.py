@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from brainbundles.core.errors import case_error
 from brainbundles.core.files import writing
@@ -14,11 +14,12 @@ from brainbundles.core.outputs.results_folder import claim_folder
 from brainbundles.core.progress import progress_bar
 from brainbundles.core.tables import write_table
 from brainbundles.core.threads import ahead
+from brainbundles.core.types import Overrides, Row
 from brainbundles.engines.case import verdict
-from brainbundles.engines.handler import Row, failure
+from brainbundles.engines.handler import failure
 from brainbundles.engines.journal import TABLE
 from brainbundles.exams.case import ExamCase
-from brainbundles.exams.cohort.given import Marked, exams_with_masks, prepared_with_mask
+from brainbundles.exams.cohort.given import Marked, choices_file_of, exams_with_masks, prepared_with_mask
 from brainbundles.exams.cohort.tables import INDEX, LESION_ROWS, LESIONS, write_cohort
 from brainbundles.exams.cohort.visits import Visit, find_visits
 from brainbundles.exams.reading.exam import Exam
@@ -85,10 +86,8 @@ class Measurer:
         return [{column: row.get(column) for column in columns} for row in self.rows]
 
 
-def measure_masks(
-    root: Path, masks: Path, folder: Path, label_scheme: str | None, settings: Mapping[str, Any]
-) -> list[Row]:
-    exams = exams_with_masks(root, masks, label_scheme, settings.get("choices_file"))
+def measure_masks(root: Path, masks: Path, folder: Path, label_scheme: str | None, settings: Overrides) -> list[Row]:
+    exams = exams_with_masks(root, masks, label_scheme, choices_file_of(settings))
     measurer = Measurer(root, folder, find_visits(exams, root), lambda exam: prepared_with_mask(exam, settings))
     details = {"settings": {"label_scheme": label_scheme, **settings}}
     measurer.claim({"command": "measure", "masks": str(masks.resolve())}, details, OUTPUTS)

@@ -7,10 +7,10 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import highdicom as hd
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 from pydicom.valuerep import DA, TM, format_number_as_ds
@@ -19,6 +19,7 @@ from brainbundles.core.catalog import VERSION
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_bytes
 from brainbundles.core.inputs.dicom_datasets import keep_values_out_of_logs, read_dataset, text
+from brainbundles.core.inputs.dicom_files import DicomFile
 from brainbundles.exams.dicom.series import Series
 from brainbundles.exams.dicom.tags import Frame
 from brainbundles.exams.reading.masks import Mask
@@ -31,7 +32,7 @@ _TEXTS = {"PatientID": 64, "PatientName": 64, "ReferringPhysicianName": 64, "Acc
 _OPTIONAL_TEXTS = {"IssuerOfPatientID": 64, "StudyDescription": 64}
 
 
-def _item(**tags: Any) -> Dataset:
+def _item(**tags: object) -> Dataset:
     dataset = Dataset()
     for keyword, value in tags.items():
         setattr(dataset, keyword, value)
@@ -48,9 +49,9 @@ def _uid(value: str, *instead: object) -> str:
     return value if valid else uid.generate_uid(entropy_srcs=[value or str(instead)])
 
 
-def _patient_and_study(source: Dataset, series: Series) -> dict[str, Any]:
+def _patient_and_study(source: Dataset, series: Series) -> dict[str, str]:
     """Return the source's tags that file the SEG with it. One that the standard does not allow is left empty."""
-    tags: dict[str, Any] = {keyword: _fitting(text(source, keyword), length) for keyword, length in _TEXTS.items()}
+    tags: dict[str, str] = {keyword: _fitting(text(source, keyword), length) for keyword, length in _TEXTS.items()}
     tags |= {key: _fitting(text(source, key), length) for key, length in _OPTIONAL_TEXTS.items() if text(source, key)}
     for keyword, kind, form in (("PatientBirthDate", DA, "%Y%m%d"), ("StudyDate", DA, "%Y%m%d"), ("StudyTime", TM, "")):
         tags[keyword], value = "", re.sub(r"[-:]", "", text(source, keyword))
@@ -65,15 +66,15 @@ def _patient_and_study(source: Dataset, series: Series) -> dict[str, Any]:
     }
 
 
-def _stand_ins(mask: Mask, shared: Mapping[str, Any]) -> list[Dataset]:
+def _stand_ins(mask: Mask, shared: Mapping[str, str]) -> list[Dataset]:
     """Return a plain image for each slice of the mask. Real files have too many faults and forms to be passed on."""
     affine = np.diag([-1.0, -1.0, 1.0, 1.0]) @ mask.grid.affine
     left, _, right = np.linalg.svd(affine[:3, :2] / mask.grid.spacing[:2], full_matrices=False)
     cosines = (left @ right).T  # the nearest that are exactly perpendicular
     step = abs(np.cross(*cosines) @ affine[:3, 2])
 
-    def numbers(values: Any) -> list[str]:
-        return [format_number_as_ds(float(value)) for value in np.round(values, 9).ravel()]
+    def numbers(values: ArrayLike) -> list[str]:
+        return [format_number_as_ds(float(value)) for value in np.round(np.asarray(values, float), 9).ravel()]
 
     tags = {
         **shared,
@@ -92,10 +93,10 @@ def _stand_ins(mask: Mask, shared: Mapping[str, Any]) -> list[Dataset]:
     ]
 
 
-def _refer_to_sources(segmentation: Dataset, frames: Mapping[str, Frame], sources: Mapping[Any, Dataset]) -> None:
+def _refer_to_sources(segmentation: Dataset, frames: Mapping[str, Frame], sources: Mapping[DicomFile, Dataset]) -> None:
     """Point every reference to a stand-in, whose UID is a key of `frames`, at the real image."""
 
-    def image(file: Any) -> dict[str, str]:
+    def image(file: DicomFile) -> dict[str, str]:
         return {
             "ReferencedSOPClassUID": _uid(text(sources[file], "SOPClassUID") or uid.MRImageStorage),
             "ReferencedSOPInstanceUID": _uid(text(sources[file], "SOPInstanceUID"), file),
@@ -116,7 +117,7 @@ def _refer_to_sources(segmentation: Dataset, frames: Mapping[str, Frame], source
     ]
 
 
-def _segments(mask: Mask) -> tuple[Sequence[Label | Region], Any]:
+def _segments(mask: Mask) -> tuple[Sequence[Label | Region], NDArray[np.uint8]]:
     """Return what the mask marks, and its voxels as numbers of those, from 1."""
     if mask.scheme.whole_tumour_only:
         return mask.task.regions[:1], (mask.labels > 0).astype(np.uint8)

@@ -6,14 +6,13 @@ import logging
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.inputs.dicom_datasets import keep_values_out_of_logs, read_dataset
 from brainbundles.core.inputs.dicom_files import DicomFile
+from brainbundles.core.types import Voxels
 from brainbundles.exams.choosing.descriptions import known_words
 from brainbundles.exams.dicom.tags import Frame, Tags
 from brainbundles.exams.grid import Grid
@@ -85,7 +84,7 @@ class Series:
         if copies := len(self.frames) - len(frames):
             logger.warning("%s: %s has %d slice(s) doubled by a copied file.", self.path.parent, self.title, copies)
         voxels = np.empty((len(frames), *self.tags.shape), np.float32)
-        decoded: dict[DicomFile, NDArray[Any]] = {}
+        decoded: dict[DicomFile, Voxels] = {}
         for plane, frame in zip(voxels, frames, strict=True):
             try:
                 if frame.file not in decoded:

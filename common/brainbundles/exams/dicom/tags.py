@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pydicom
@@ -59,9 +59,9 @@ class Frame(NamedTuple):
     intercept: float
 
 
-def _number(values: list[Any], default: float = 0.0) -> float:
+def _number(values: list[object], default: float = 0.0) -> float:
     with contextlib.suppress(ValueError, TypeError, IndexError):
-        if np.isfinite(number := float(values[0])):
+        if np.isfinite(number := float(str(values[0]))):
             return number
     return default
 
@@ -116,7 +116,7 @@ def _frame(file: DicomFile, dataset: pydicom.Dataset, tags: Tags, number: int) -
     per_frame = dataset.get("PerFrameFunctionalGroupsSequence")
     groups = [*([per_frame[number]] if per_frame else []), *dataset.get("SharedFunctionalGroupsSequence", [])]
 
-    def values(keyword: str, sequence: str, enhanced: str = "") -> list[Any]:
+    def values(keyword: str, sequence: str, enhanced: str = "") -> list[object]:
         """Look in a multi-frame file's functional groups, and then where a single-frame file has it."""
         found = (tag_values(item, enhanced or keyword) for group in groups for item in group.get(sequence) or [])
         return next(filter(None, found), None) or tag_values(dataset, keyword)
@@ -136,7 +136,7 @@ def _frame(file: DicomFile, dataset: pydicom.Dataset, tags: Tags, number: int) -
     )
     cosines = np.array(values("ImageOrientationPatient", "PlaneOrientationSequence"), float)
     spacing = np.array(values("PixelSpacing", "PixelMeasuresSequence"), float)
-    position = tuple(map(float, values("ImagePositionPatient", "PlanePositionSequence")))
+    position = tuple(float(str(each)) for each in values("ImagePositionPatient", "PlanePositionSequence"))
     placed = (len(cosines), len(spacing), len(position)) == (6, 2, 3)
     axes = tuple((cosines * spacing[::-1].repeat(3)).tolist()) if placed else ()
     rescale = (

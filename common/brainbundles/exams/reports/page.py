@@ -142,6 +142,7 @@ class ExamPages:
             path,
             "exams/reports/exam.html",
             case=exam.case,
+            source=exam.source,
             verdict=verdict(case.get("doubts", [])),
             origin=self.origin,
             version=VERSION,

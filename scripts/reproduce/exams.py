@@ -24,6 +24,7 @@ import brainbundles
 from brainbundles.core.catalog import CALIBRATION
 from brainbundles.core.splits import complete_split, declared_split, write_split
 from brainbundles.core.tables import read_table, write_table
+from brainbundles.core.types import Config
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.engines.runs import train_or_resume
 from brainbundles.exams.quality.fitting import Trial, fit_calibration, trials
@@ -44,17 +45,26 @@ REGIONS = GLIOMA.region_names
 SPLIT = DOCS / "brats-split.csv"
 SETS = ("notumour/train", "notumour/val", "raw/val", "raw/train", "brats/train", "brats/val", "flair/train")
 TESTS = ("brats/test", "raw/test")
-EPOCHS = {"sasnet": 16, "sasnet_2d": 8}
-FINE_TUNING = {"allow_missing": True, "learning_rate": 0.002, "val_interval": 8, "calibrate": False}
+FINE_TUNING: Config = {"allow_missing": True, "calibrate": False}
+_FIRST = {"learning_rate": 0.002, "val_interval": 8}
+_SECOND = {"learning_rate": 0.0015, "frozen_norms": 1.0, "val_interval": 11}
+# Each stage starts from the one before. Small patches learn faster, and large ones then teach the context.
+STAGES: dict[str, list[Config]] = {
+    "sasnet": [_FIRST | {"epochs": 16, "patch_size": [56] * 3, "batch_size": 5}, _SECOND | {"epochs": 11}],
+    "sasnet_2d": [_FIRST | {"epochs": 8}],
+}
 PAPER_PIXEL_ACCURACY = 0.9923
 PAPERS_WAY = {"slice_axes": [0], "val_fraction": 0.0, "epochs": 16}
 
 
 def train(data: str, start: str, runs: str) -> None:
     """The test exams are left out, so that training shows no score on them."""
-    for name, epochs in EPOCHS.items():
-        settings = {"init": Path(start, name), "epochs": epochs, "cache_dir": Path(runs, "cache"), **FINE_TUNING}
-        train_or_resume(name, [Path(data, each) for each in SETS], Path(runs, name), **settings)
+    for name, stages in STAGES.items():
+        weights, sets = Path(start, name), [Path(data, each) for each in SETS]
+        for number, stage in enumerate(stages, 1):
+            run = Path(runs, name if number == len(stages) else f"{name}_stage_{number}")
+            settings = FINE_TUNING | stage | {"init": weights, "cache_dir": Path(runs, "cache")}
+            weights = train_or_resume(name, sets, run, **settings).bundle
 
 
 def held_out_trials(bundle: str | Path, data: str) -> list[list[Trial]]:

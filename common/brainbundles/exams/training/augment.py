@@ -191,5 +191,6 @@ class RandDropSequencesd(PatchAugmentation):
         else:
             subset = self.R.randint(1, 2 ** len(present) - 1)
             kept = [name for bit, name in enumerate(present) if subset >> bit & 1]
-        image[[name not in kept for name in task.sequences]] = 0
+        for name in set(present) - set(kept):
+            image[task.sequences.index(name)] = 0
         patch["known"] &= np.isin(task.region_names, task.reportable(kept))

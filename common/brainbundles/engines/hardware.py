@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import platform
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -67,6 +69,13 @@ def weights_channels_last(network: nn.Module) -> nn.Module:
         if weight.ndim in _CHANNELS_LAST:
             weight.data = channels_last(weight.data)
     return network
+
+
+def zeros(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """`torch.zeros` for a whole exam. NumPy asks the system for huge pages, which are much quicker to touch first."""
+    if device.type != "cpu":
+        return torch.zeros(shape, dtype=dtype, device=device)
+    return torch.from_numpy(np.zeros([*shape[:-1], shape[-1] * dtype.itemsize], np.uint8)).view(dtype)
 
 
 def _tune_malloc(options: dict[int, int]) -> None:

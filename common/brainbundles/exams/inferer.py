@@ -8,6 +8,7 @@ import torch
 from monai.utils import convert_to_tensor
 from torch import Tensor, nn
 
+from brainbundles.engines.hardware import zeros
 from brainbundles.engines.runtimes.compiled import CompiledNetwork
 from brainbundles.engines.runtimes.graph import has_graph, in_channels
 from brainbundles.engines.runtimes.inferer import SLICES_PER_BATCH, FastInferer, Model
@@ -19,7 +20,7 @@ def padded(exams: Tensor, divisor: int, dtype: torch.dtype) -> tuple[Tensor, tup
     """Return the exams amid zeros, with sides that `divisor` divides, and the box in which they lie."""
     sides = [(side, -side % divisor) for side in exams.shape[2:]]
     box = (slice(None), slice(None), *(slice(pad // 2, pad // 2 + side) for side, pad in sides))
-    result = exams.new_zeros([*exams.shape[:2], *map(sum, sides)], dtype=dtype)
+    result = zeros([*exams.shape[:2], *map(sum, sides)], dtype, exams.device)
     result[box] = exams
     return result, box
 
@@ -72,14 +73,14 @@ class ExamInferer(FastInferer):
         exams, box = padded(inputs, divisor, getattr(model, "dtype", inputs.dtype))
         if self.slice_axes:
             return torch.stack([self._slice_by_slice(model, exam)[box[1:]] for exam in exams])
-        return whole_or_tiled(model, exams, divisor)[box].float().contiguous()
+        return whole_or_tiled(model, exams, divisor)[box].float()
 
     def _slice_by_slice(self, model: Model, exam: Tensor) -> Tensor:
         total = torch.zeros(())
         for axis in self.slice_axes:
             for number, logits in enumerate(map(model, slabs(exam, axis))):
                 if not total.ndim:  # only the network knows how many channels it gives
-                    total = exam.new_zeros(logits.shape[1], *exam.shape[1:], dtype=torch.float32)
+                    total = zeros([logits.shape[1], *exam.shape[1:]], torch.float32, exam.device)
                 part = total.narrow(axis + 1, number * SLICES_PER_BATCH, len(logits))
                 part.add_(logits.movedim(0, axis + 1), alpha=1 / len(self.slice_axes))
         return total

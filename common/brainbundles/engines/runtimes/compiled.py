@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from brainbundles.core.digests import code_digest, digest
 from brainbundles.core.errors import BundleError
 from brainbundles.core.files import write_bytes
-from brainbundles.engines.hardware import PRECISIONS
+from brainbundles.engines.hardware import PRECISIONS, zeros
 from brainbundles.engines.runtimes.graph import Graph, has_graph
 from brainbundles.engines.runtimes.int8 import IntegerGraph
 from brainbundles.engines.runtimes.library import HINTS, compile_model, import_model, import_openvino, target
@@ -87,7 +87,7 @@ class CompiledNetwork:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         inputs = inputs.to(self.dtype).contiguous()
-        logits = inputs.new_empty(len(inputs), self.channels, *inputs.shape[2 : self.rank])
+        logits = zeros([len(inputs), self.channels, *inputs.shape[2 : self.rank]], self.dtype, inputs.device)
         self.request.set_output_tensor(self._shared(logits))
         self.request.infer(self._shared(inputs), share_outputs=True)
         return logits

@@ -15,7 +15,7 @@ import functools
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import fire
 import numpy as np
@@ -69,7 +69,7 @@ def train(data: str, start: str, runs: str) -> None:
 
 def held_out_trials(bundle: str | Path, data: str) -> list[list[Trial]]:
     """Predict the validation exams as `predict` does, whole and from subsets of their sequences."""
-    pipeline: Any = Pipeline(bundle, allow_missing=True)
+    pipeline = Pipeline(bundle, allow_missing=True)
     predict = functools.partial(pipeline.evaluator.inferer, network=pipeline.evaluator.network.eval())
     exams = labelled_exams([Path(data, each) for each in SETS if each.endswith("val")], None).values()
     cases = (pipeline.preprocessing({"exam": exam, "with_truth": True}) for exam in exams)
@@ -129,9 +129,9 @@ def results(full: Scores, flagged: dict[str, Scores], trust: str) -> str:
     )
 
 
-def evaluate(name: str, data: str, **settings: Any) -> Any:
+def evaluate(name: str, data: str, **settings: object) -> Scores:
     with tempfile.TemporaryDirectory() as scratch:
-        return brainbundles.evaluate(name, Path(data, TESTS[0]), output_dir=scratch, **settings)
+        return cast(Scores, brainbundles.evaluate(name, Path(data, TESTS[0]), output_dir=scratch, **settings))
 
 
 def score(data: str, *names: str) -> None:
@@ -151,7 +151,8 @@ def paper(brats: str, runs: str) -> None:
     cases = Path(runs, "papers-way.csv")
     others = {case: row._replace(split=None) for case, row in rows.items() if row.split != "test"}
     write_split(cases, complete_split(others, val_fraction=0.0, test_fraction=0.2, seed=0))
-    scores: Any = train_or_resume("sasnet_2d", brats, Path(runs, "papers_way"), split_file=cases, **PAPERS_WAY).test
+    scores = train_or_resume("sasnet_2d", brats, Path(runs, "papers_way"), split_file=cases, **PAPERS_WAY).test
+    assert scores is not None
     classes = {each: f"{scores.summary[f'dice_{each}']:.3f}" for each in CLASSES[1:]}
     record("papers_way", "sasnet_2d", {"patients": scores.summary["dice_mean"].patients, **classes})
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import fire
 import numpy as np
@@ -22,6 +22,7 @@ from brainbundles.core.intervals import estimate
 from brainbundles.core.overlap import mask_dice
 from brainbundles.engines.case import verdict
 from brainbundles.engines.pipeline import Pipeline
+from brainbundles.exams.case import ExamCase
 from brainbundles.exams.quality.fitting import GOOD, POOR
 from brainbundles.exams.task import GLIOMA, SEQUENCES, sequence_title
 from brainbundles.exams.training.datasets import labelled_exams
@@ -49,24 +50,23 @@ class Result(NamedTuple):
     alike: bool
 
 
-def results(bundle: str, data: Path, split: str, **settings: Any) -> Iterator[Result]:
-    pipeline: Any = Pipeline(bundle, allow_missing=True, **settings)
+def results(bundle: str, data: Path, split: str, **settings: object) -> Iterator[Result]:
+    pipeline = Pipeline(bundle, allow_missing=True, **settings)
     for folder, subsets in SUBSETS.items():
         for exam in labelled_exams(data / folder / ("val" if folder == "notumour" else split), None).values():
             for subset in subsets:
                 part = replace(exam, images={name: found for name, found in exam.images.items() if name in subset})
                 try:
-                    (case,) = pipeline([{"exam": part, "with_truth": True}])
+                    (case,) = pipeline([ExamCase(exam=part, with_truth=True)])
                 except BundleError:
                     yield Result(folder, subset, exam.case, False, 0.0, None, [0.0], False)
                     continue
-                mask = case["mask"]
+                mask, truth = case["mask"], np.asarray(case["truth"])
                 regions = [
                     each for each in GLIOMA.regions if each.name in set(mask.scheme.regions) & set(case["marked"])
                 ]
                 pairs = (
-                    [np.isin(each, region.labels, kind="sort") for each in (mask.labels, case["truth"])]
-                    for region in regions
+                    [np.isin(each, region.labels, kind="sort") for each in (mask.labels, truth)] for region in regions
                 )
                 ok, ml = verdict(case["doubts"])["status"] == "ok", np.count_nonzero(mask.labels) * mask.grid.voxel_ml
                 dices, alike = [mask_dice(*pair) for pair in pairs], len(regions) == len(mask.scheme.regions)
@@ -113,7 +113,7 @@ def report(found: Sequence[Result]) -> str:
     return f"{table(header, rows)}\n\n{table(['Over those masks', 'Result'], checks)}"
 
 
-def main(data: str, bundle: str = "sasnet", split: str = "test", **settings: Any) -> None:
+def main(data: str, bundle: str = "sasnet", split: str = "test", **settings: object) -> None:
     print(report(list(results(bundle, Path(data), split, **settings))))
 
 

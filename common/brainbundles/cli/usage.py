@@ -9,7 +9,6 @@ import json
 import re
 import textwrap
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from brainbundles.core.catalog import CONFIGS, VERSION, shipped
 from brainbundles.core.files import read_json
@@ -76,10 +75,9 @@ class Usage:
 
     def _add_flag(self, group: argparse._ActionsContainer, flag: str, text: str) -> None:
         names = [f"-{flag[0]}"] * (self.short.get(flag[0]) == flag) + [f"--{flag}"]
-        form: dict[str, Any] = {"metavar": flag.rpartition("_")[2].upper()}
-        form |= {"nargs": "?", "metavar": "BOOL"} if self.is_switch(flag) else {}
+        nargs, metavar = ("?", "BOOL") if self.is_switch(flag) else (None, flag.rpartition("_")[2].upper())
         action = "append" if self.is_repeated(flag) else "store"
-        group.add_argument(*names, dest=flag, action=action, help=text.replace("%", "%%"), **form)
+        group.add_argument(*names, dest=flag, action=action, help=text.replace("%", "%%"), nargs=nargs, metavar=metavar)
 
     def parser(self, others: set[str]) -> argparse.ArgumentParser:
         """Return a parser that takes every argument as a flag, and the `others` too. It leaves all values as text."""

@@ -11,7 +11,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO  # noqa: TID251
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.outputs import ledger
@@ -67,7 +67,7 @@ def write_json(path: Path, content: object) -> None:
     write_bytes(path, (json.dumps(content, indent=4, default=os.fspath) + "\n").encode())
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path) -> Any:  # noqa: ANN401  # as `json.loads`
     try:
         return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:

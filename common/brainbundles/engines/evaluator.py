@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any  # noqa: TID251
 
 import torch
-from ignite.engine import Events
+from ignite.engine import Engine, Events
 from ignite.metrics import Metric
 from monai.engines import SupervisedEvaluator
 from monai.inferers import Inferer
@@ -71,10 +71,10 @@ class CaseEvaluator[C: Case](SupervisedEvaluator):
         raise NotImplementedError
 
     # MONAI types a batch as a dictionary of tensors. Here it is a case, or a list of them.
-    def _step(self, engine: SupervisedEvaluator, batch: Any) -> Any:
+    def _step(self, engine: Engine, batch: Any) -> Any:  # noqa: ANN401
         cases = batch if isinstance(batch, list) else [batch]
         try:
-            output = self._iteration(engine, batch)
+            output = self._iteration(self, batch)
         except Exception as error:
             if not self.isolating:
                 raise

@@ -104,7 +104,7 @@ def train_or_resume(
 
 def cross_validate(
     bundle: PathLike,
-    dataset_dir: PathLike,
+    dataset_dir: PathLike | Sequence[PathLike],
     output_dir: PathLike | None = None,
     folds: int = 5,
     *,

@@ -155,7 +155,7 @@ def _check_arguments(node: object, parser: ConfigParser) -> None:
         parameters = inspect.signature(target).parameters
         if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
             for name in component.resolve_args().keys() - parameters.keys():
-                raise unknown(f"{target.__name__} argument", name, parameters)
+                raise unknown(f"{node['_target_'].rpartition('.')[2]} argument", name, parameters)
     if isinstance(node, dict | list):
         for child in node.values() if isinstance(node, dict) else node:
             _check_arguments(child, parser)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from brainbundles.engines.runtimes.library import import_openvino
 from brainbundles.networks.blocks import SAEBlock, SFDBlock
-from brainbundles.networks.fast.fusion import Branch, Folded
+from brainbundles.networks.fast.fusion import Branch, Folded, members
 from brainbundles.networks.sasnet import SASNet
 
 if TYPE_CHECKING:
@@ -139,11 +139,11 @@ class Graph:
         if isinstance(stem := network.stem, nn.Conv2d | nn.Conv3d):
             x = self.keep(self.convolve(x, stem.weight, stem.bias, stride=stem.stride[0]))
         x, skips = self.block(x, network.first), []
-        for sae in network.encoder:
+        for sae in members(network.encoder):
             skips.append(x)
             self.level += 1
             x = self.block(self.pool(x, 2, 2), sae)
-        for sfd in network.decoder:
+        for sfd in members(network.decoder):
             self.level -= 1
             x = self.block(self.up(x, skips.pop(), sfd), sfd.sae)
         return import_openvino().Model([self.logits(x)], [image])

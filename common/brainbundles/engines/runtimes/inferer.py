@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any  # noqa: TID251
 
 import torch
 from monai.inferers import Inferer
@@ -92,7 +92,8 @@ class FastInferer(Inferer):
         return self._models[key]
 
     @torch.no_grad()
-    def __call__(self, inputs: Tensor, network: nn.Module, *args: object, **kwargs: object) -> Any:  # type: ignore[override]
+    def __call__(self, inputs: Tensor, network: nn.Module, *args: object, **kwargs: object) -> Any:  # type: ignore[override]  # noqa: ANN401
+        """Return the logits. As in MONAI, a subclass may return anything else."""
         return self.model(network, inputs)(inputs).float()
 
 

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from ignite.engine import Events
+from ignite.engine import Engine, Events
 from monai.engines import IterationEvents, SupervisedTrainer, Workflow
 from monai.inferers import Inferer
 from torch import nn
@@ -92,7 +92,7 @@ class PatchTrainer(SupervisedTrainer):
             with contextlib.closing(self.patches):
                 Workflow.run(self)
 
-    def step(self, engine: SupervisedTrainer, batchdata: Batch) -> Batch:
+    def step(self, engine: Engine, batchdata: Batch) -> Batch:
         device = self.state.device
         images, targets = (
             hardware.channels_last(batchdata["image"].to(device, non_blocking=True)),

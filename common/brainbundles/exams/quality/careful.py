@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import torch
 from monai.bundle import ConfigParser
@@ -43,7 +42,7 @@ class CarefulInferer(ExamInferer):
         inferer = ExamInferer(self.divisor, config["slice_axes"], self.runtime, self.precision)
         return inferer, load_weights(config.get_parsed_content("network_def"), bundle).eval()
 
-    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> Tensor:
+    def __call__(self, inputs: Tensor, network: nn.Module, *args: object, **kwargs: object) -> Tensor:  # type: ignore[override]
         own = super().__call__
         if not self.careful:
             return own(inputs, network)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from torch import Tensor, nn
 
 from brainbundles.core.overlap import mask_dice
 from brainbundles.core.progress import progress_bar
+from brainbundles.core.types import Floats
 from brainbundles.engines import processes
 from brainbundles.engines.weights import load_weights
 from brainbundles.exams.grid import bounding_box
@@ -62,7 +63,7 @@ class Outcome(NamedTuple):
 
 
 def trials(
-    image: NDArray[Any],
+    image: Floats,
     label: NDArray[np.uint8],
     known: NDArray[np.bool_],
     task: Task,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,13 +13,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from brainbundles.core.errors import BundleError
+from brainbundles.core.types import Voxels
 from brainbundles.exams.task import BACKGROUND
 from brainbundles.exams.training.case import OpenExam, Patch
 
 CENTRES_PER_CLASS = 2000
 
 
-def patch_centres(image: NDArray[Any], label: NDArray[np.uint8]) -> dict[int, NDArray[np.int16]]:
+def patch_centres(image: Voxels, label: NDArray[np.uint8]) -> dict[int, NDArray[np.int16]]:
     """Return evenly spread voxel positions, shaped (n, 3), for each class present. Background means healthy brain."""
     centres = {}
     for value in range(int(label.max()) + 1):
@@ -32,9 +32,7 @@ def patch_centres(image: NDArray[Any], label: NDArray[np.uint8]) -> dict[int, ND
     return centres
 
 
-def _cut(
-    volume: NDArray[Any], start: NDArray[np.int64], size: NDArray[np.int64], dtype: torch.dtype, device: str
-) -> Tensor:
+def _cut(volume: Voxels, start: NDArray[np.int64], size: NDArray[np.int64], dtype: torch.dtype, device: str) -> Tensor:
     """Copy a box out of a channel-first volume, with zeros where it overhangs."""
     low, high = np.maximum(start, 0), np.minimum(start + size, volume.shape[1:])
     box = torch.zeros(len(volume), *size.tolist(), dtype=dtype, device=device)
@@ -116,7 +114,7 @@ class RandPatchd(Randomizable, Transform):
             steps = torch.outer(torch.arange(length) - (length - 1) / 2, column).to(self.device)
             grid = grid[..., None, :] + steps
 
-        def sample(volume: NDArray[Any], mode: str) -> Tensor:
+        def sample(volume: Voxels, mode: str) -> Tensor:
             box = _cut(volume, start - margin, source, torch.float32, self.device)
             return functional.grid_sample(box.view(1, -1, *source[axes]), grid[None], mode, align_corners=False)[0]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple  # noqa: TID251
 
 import torch
 from torch import Tensor, nn
@@ -11,12 +11,18 @@ from torch.nn import functional
 
 from brainbundles.networks.blocks import SAEBlock
 
+type BatchNorm = nn.BatchNorm2d | nn.BatchNorm3d
 
-# PyTorch types the members of a `Sequential` as mere modules, so blocks and their norms are `Any` here.
-def _affine(norm: Any) -> tuple[Tensor, Tensor]:
+
+def members(sequence: nn.Sequential | nn.ModuleList) -> list[Any]:
+    """PyTorch types them as mere modules, whose weights and statistics are unknown."""
+    return list(sequence)
+
+
+def _affine(norm: BatchNorm) -> tuple[Tensor, Tensor]:
     """The scale and shift that a batch norm applies in evaluation."""
-    scale = norm.weight / (norm.running_var + norm.eps).sqrt()
-    return scale, norm.bias - scale * norm.running_mean
+    scale = norm.weight / (norm.get_buffer("running_var") + norm.eps).sqrt()
+    return scale, norm.bias - scale * norm.get_buffer("running_mean")
 
 
 def _scaled(weight: Tensor, scale: Tensor) -> Tensor:
@@ -46,11 +52,17 @@ class Folded(NamedTuple):
     conv_pool: Tensor
 
     @classmethod
-    def of(cls, block: Any) -> Folded:
-        (scale, shift), (skip_scale, skip_shift) = _affine(block.norm), _affine(block.skip[1])
-        last = block.branch1, block.branch3[3].conv, block.branch5[3].conv, block.branch_pool[1]
+    def of(cls, block: SAEBlock) -> Folded:
+        projection, skip_norm = members(block.skip)
+        (scale, shift), (skip_scale, skip_shift) = _affine(block.norm), _affine(skip_norm)
+        last = (
+            block.branch1,
+            members(block.branch3)[3].conv,
+            members(block.branch5)[3].conv,
+            members(block.branch_pool)[1],
+        )
         first, *others = (_scaled(conv.weight, part) for conv, part in zip(last, scale.chunk(4), strict=True))
-        skip = _scaled(block.skip[0].weight, skip_scale)
+        skip = _scaled(projection.weight, skip_scale)
         return cls(torch.cat([skip[: len(first)] + first, skip[len(first) :]]), shift + skip_shift, *others)
 
 
@@ -63,8 +75,9 @@ class Branch(NamedTuple):
     shift: Tensor
 
     @classmethod
-    def both(cls, block: Any) -> list[Branch]:
-        return [cls(each[0].weight, each[0].bias, *_affine(each[2])) for each in (block.branch3, block.branch5)]
+    def both(cls, block: SAEBlock) -> list[Branch]:
+        branches = map(members, (block.branch3, block.branch5))
+        return [cls(conv.weight, conv.bias, *_affine(norm)) for conv, _, norm, _ in branches]
 
 
 def add_branches(linear: Tensor, branches: list[Tensor], width: int) -> Tensor:
@@ -80,7 +93,7 @@ class FusedSAEBlock(nn.Module):
     stay as a scale and a shift, which runtimes apply within the convolution.
     """
 
-    def __init__(self, block: Any) -> None:
+    def __init__(self, block: SAEBlock) -> None:
         super().__init__()
         folded, inner = Folded.of(block), Branch(*map(torch.cat, zip(*Branch.both(block), strict=True)))
         self.linear, self.pool = _conv(folded.linear, folded.bias), block.branch_pool[0]

@@ -32,7 +32,7 @@ def bone_share(scan: Voxels, background: float, tissue: NDArray[np.bool_], spaci
     shares = []
     for axis, side in enumerate(spacing):
         lines = np.ix_(*(np.quantile(span, RAYS).astype(int) for other, span in enumerate(spans) if other != axis))
-        signal, inside = (np.moveaxis(each, axis, -1)[lines].reshape(len(RAYS) ** 2, -1) for each in (scan, tissue))
-        signal = np.abs(signal.astype(np.float32) - background)
+        inside = np.moveaxis(tissue, axis, -1)[lines].reshape(len(RAYS) ** 2, -1)
+        signal = np.abs(np.moveaxis(scan, axis, -1)[lines].reshape(inside.shape).astype(np.float32) - background)
         shares += [_crosses_bone(signal[:, ::way], inside[:, ::way], round(DEPTH_MM / side)).mean() for way in (1, -1)]
     return float(sorted(shares)[-2])

@@ -31,7 +31,7 @@ from brainbundles.exams.cohort.measuring import OUTPUTS, Measured, Measurer
 from brainbundles.exams.cohort.visits import Visit, find_visits
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import list_exams
-from brainbundles.exams.reading.masks import MaskFile, write_mask
+from brainbundles.exams.reading.masks import read_corrected, write_mask
 from brainbundles.exams.reading.schemes import SCHEMES, TASKS_OWN, named_scheme
 from brainbundles.exams.reports.page import model_title
 from brainbundles.exams.reports.predictions import FILES
@@ -74,8 +74,7 @@ class _Predictor:
             logger.info("%s: not as brainbundles wrote it, so it is kept and used.", path := self.folder / name)
             case = self.pipeline.preprocessing({"exam": exam})
             written = self.scheme if name == names[0] else SCHEMES["binary"]
-            file = MaskFile(path, MaskFile(path).stated_scheme() or written)  # an editor may drop the header's note
-            mask = file.read(task=case["task"]).for_task(case["task"], path)
+            mask = read_corrected(path, written, case["task"])
             return Marked(with_given_mask(case, mask, path), name, f"the corrected file {path.name}")
         (case,) = self.pipeline([ExamCase(exam=exam)])
         write_mask(self.folder / (name := names[case["mask"].scheme.whole_tumour_only]), case["mask"])

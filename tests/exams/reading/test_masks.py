@@ -1,13 +1,15 @@
 """What a mask's values are taken to mean."""
 
+import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK
 
 import brainbundles
 from brainbundles import BundleError
-from brainbundles.exams.reading.masks import MaskFile
-from brainbundles.exams.reading.schemes import scheme_of_names
+from brainbundles.exams.grid import Grid
+from brainbundles.exams.reading.masks import Mask, MaskFile, read_corrected, write_mask
+from brainbundles.exams.reading.schemes import SCHEMES, scheme_of_names
 from brainbundles.exams.task import ENHANCING, GLIOMA, NECROSIS, OEDEMA
 from tests.support import save
 
@@ -98,3 +100,15 @@ def test_other_releases_name_their_task(tmp_path, name, task):
 def test_a_label_that_does_not_enhance_is_not_taken_for_the_enhancing_one(name, tmp_path):
     scheme = scheme_of_names({"contrast-enhancing": [1], name: [2], "oedema": [3]}, tmp_path)
     assert scheme.task == GLIOMA and scheme.values == {1: ENHANCING, 2: NECROSIS, 3: OEDEMA}
+
+
+def test_a_declared_scheme_does_not_make_our_whole_tumour_a_core(tmp_path):
+    labels = np.full((2, 2, 2), OEDEMA, np.uint8)
+    write_mask(path := tmp_path / "a_wt.nii.gz", Mask(labels, Grid(labels.shape, np.eye(4)), SCHEMES["binary"]))
+    mask = MaskFile(path, SCHEMES["brats2023"]).read()
+    assert mask.scheme.regions == ("wt",) and np.array_equal(mask.labels, labels)
+
+
+def test_a_corrected_mask_without_its_note_has_the_values_that_were_written(tmp_path):
+    nib.save(nib.Nifti1Image(np.full((2, 2, 2), 3, np.uint8), np.eye(4)), path := tmp_path / "BraTS2021_1_mask.nii.gz")
+    assert (read_corrected(path, SCHEMES["brats2023"], GLIOMA).labels == ENHANCING).all()

@@ -105,6 +105,8 @@ class MaskFile:
         marked = array.T != 0
         values, positions = np.unique(array.T[marked], return_inverse=True)
         rounded = np.rint(values.astype(float))
+        if rounded.tolist() == [1] and (noted := _header_scheme(self.path)) and noted.whole_tumour_only:
+            scheme = noted  # a folder's declared scheme is that of its whole masks, and would make this one a core
         remedy = f"pass {option} ({', '.join(SCHEMES)})"
         if scheme is None or scheme is TASKS_OWN:
             if rounded.tolist() == [1]:
@@ -126,6 +128,11 @@ class MaskFile:
         labels = np.zeros(marked.shape, np.uint8)
         labels[marked] = np.array([scheme.values.get(int(value), BACKGROUND) for value in rounded], np.uint8)[positions]
         return Mask(labels.T, volume.grid, scheme, cropped=bool(segments))
+
+
+def read_corrected(path: Path, written: Scheme | None, task: Task) -> Mask:
+    """Read a mask of ours that has been edited. If the editor dropped the header's note, it is still as `written`."""
+    return MaskFile(path, _header_scheme(path) or written).read(task=task).for_task(task, path)
 
 
 def file_values(mask: Mask) -> NDArray[np.uint8]:

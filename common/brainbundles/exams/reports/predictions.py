@@ -19,7 +19,8 @@ from brainbundles.exams.cohort.given import with_given_mask
 from brainbundles.exams.cohort.tables import INDEX, LESION_ROWS, LESIONS, write_cohort
 from brainbundles.exams.cohort.visits import find_visits
 from brainbundles.exams.metrics.lesion_sizes import region_volumes
-from brainbundles.exams.reading.masks import Mask, MaskFile, write_mask
+from brainbundles.exams.reading.masks import Mask, read_corrected, write_mask
+from brainbundles.exams.reading.schemes import SCHEMES
 from brainbundles.exams.reading.volumes import write_volume
 from brainbundles.exams.reports.page import PREVIEW, REPORT, ExamPages, model_title
 from brainbundles.exams.reports.row import exam_columns, examine
@@ -120,7 +121,8 @@ class PredictionWriter(JournalledHandler[ExamCase]):
         item["doubts"], item["incomplete"] = [kept_mask(path := self.folder / name)], True
         row: Row = {"mask": name}
         with contextlib.suppress(BundleError):
-            mask = MaskFile(path).read().for_task(item["task"], path)
+            binary = name == FILES["whole_tumour"].format(item["exam"].case)
+            mask = read_corrected(path, SCHEMES["binary"] if binary else item["mask"].scheme, item["task"])
             row |= region_volumes(mask.labels, mask)
             findings = examine(with_given_mask(item, mask, path))
             row |= findings.row | {LESION_ROWS: findings.lesion_rows}

@@ -10,6 +10,7 @@ from skimage import data as photographs
 import brainbundles
 from brainbundles import BundleError
 from brainbundles.core.catalog import find_bundle
+from brainbundles.slices.classes import TUMOURS
 from brainbundles.slices.phantoms import write_slice_phantoms
 from scripts.configs.slice_recipes import RECIPES
 from scripts.reproduce.record_outputs import outputs
@@ -46,7 +47,7 @@ def test_monai_trains_it_and_it_has_learnt(name, tmp_path, request):
     known = [row for row in rows if row["case"].split("/")[0] in RECIPES[name].classes]
     assert np.mean([row["case"].startswith(row["label"]) for row in known]) >= 0.85
     assert all(bool(row["mask"]) == RECIPES[name].masks for row in rows)
-    assert all(("assumes that a tumour" in (row["note"] or "")) == (name == "crf_resnet_xgb") for row in rows)
+    assert not any(row["note"] for row in rows)
     if RECIPES[name].masks:
         masks = {row["case"]: np.asarray(Image.open(tmp_path / "out" / row["mask"])) > 0 for row in known}
         assert not any(masks[row["case"]].any() for row in known if row["label"] == "notumor")
@@ -69,6 +70,8 @@ def test_an_overlay_trains_and_its_bundle_predicts(name, overlay, tmp_path, requ
     (row,) = brainbundles.predict("in/glioma/phantom_000.png", trained.bundle, runtime="torch", save_gradcam=True)
     chances = {key[2:]: value for key, value in row.items() if key.startswith("p_")}
     expected = {"ivgg": ["glioma", "notumor"]}.get(name, RECIPES[name].classes)
+    expected = list(TUMOURS) if (name, overlay) == ("crf_resnet_xgb", "paper") else expected
+    assert ("assumes that a tumour" in (row["note"] or "")) == (expected == list(TUMOURS))
     assert list(chances) == (["notumor", "tumor"] if overlay == "two_classes" else expected)
     assert sum(chances.values()) == pytest.approx(1) and bool(row["mask"]) == RECIPES[name].masks
     stored = json.loads((trained.bundle / "configs/inference.json").read_text())

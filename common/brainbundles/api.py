@@ -201,11 +201,11 @@ def audit(
     from brainbundles.slices.audit.report import audit_slices
 
     show_messages()
-    draw = {"val_fraction": val_fraction, "test_fraction": test_fraction, "seed": seed}
-    draw = {name: checked_number(name, value, 0 if name == "seed" else 0.0) for name, value in draw.items()}
+    fractions = checked_number("val_fraction", val_fraction, 0.0), checked_number("test_fraction", test_fraction, 0.0)
+    seed = checked_number("seed", seed, 0)
     folder = output_folder(output_dir, "audit")
     given, known = (None if path is None else existing(path) for path in (split_file, reference))
-    return audit_slices(existing(dataset_dir), folder, given, known, **draw)
+    return audit_slices(existing(dataset_dir), folder, given, known, *fractions, seed)
 
 
 @host.quiet_meanwhile()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from brainbundles.slices.classes import ANY_TUMOUR, HEALTHY, TUMOURS
 from scripts.configs.common import PAPER_TRAINING, Config, compose, ours, refs
@@ -27,7 +26,9 @@ class Recipe:
     task: str = "tumour type, or none, from one slice"
     classes: list[str] = field(default_factory=lambda: sorted((*TUMOURS, HEALTHY)))
     channels: list[str] = field(default_factory=lambda: ["slice"])
-    data_source: str = "Figshare, Kaggle, SARTAJ and Br35H, and slices cut from BraTS"
+    data_source: str = (
+        "Figshare, Kaggle, SARTAJ and Br35H, and slices cut from BraTS, TCGA-LGG and scans of multiple sclerosis"
+    )
 
 
 def framing(before: Sequence[Config] = (), after: Sequence[Config] = ()) -> Config:
@@ -51,18 +52,20 @@ def texture(keep: bool) -> Config:
     )
 
 
-def largest_region(min_pixels: int = 0) -> Config:
+def largest_region(min_pixels: int = 0, **mapping: float) -> Config:
     largest = ours("slices.transforms.masks.LargestRegiond", min_pixels=min_pixels)
     return compose(
-        ours("slices.transforms.masks.MapToRegiond"), largest, _desc_="Marks the largest part of the tumour's map."
+        ours("slices.transforms.masks.MapToRegiond", **mapping),
+        largest,
+        _desc_="Marks the largest part of the tumour's map.",
     )
 
 
-def monai(name: str, **arguments: Any) -> Config:
+def monai(name: str, **arguments: object) -> Config:
     return {"_target_": name, "keys": ["image", "mask"], **arguments}
 
 
-def paper(**changes: Any) -> Config:
+def paper(**changes: object) -> Config:
     """None of the papers groups its slices, frames the head or smooths its labels."""
     plain = {"frame": "whole", "mirror": False, "augmentation": compose(), "loss#smoothing": 0.0, "grouping": False}
     return plain | PAPER_TRAINING | changes
@@ -251,19 +254,17 @@ RECIPES = {
         },
     ),
     "crf_resnet_xgb": Recipe(
-        description="CNN-CRF, ResNet-50 and XGBoost: the mask and type of a tumour that is known to be in a slice.",
-        task="mask and tumour type, from one slice that has a tumour",
+        description="CNN-CRF, ResNet-50 and XGBoost: a tumour's mask and its type, or none, from one slice.",
+        task="tumour type, or none, and a mask, from one slice",
         network="networks.patch_cnn.PatchCNN",
         masks=True,
-        classes=list(TUMOURS),
-        data_source="Figshare, Kaggle and SARTAJ",
         pipeline={
             "size": 160,
-            "omit": [HEALTHY, ANY_TUMOUR],
-            "masking": largest_region(),
+            "masking": largest_region(level=0.35),
             "heads": {
                 "xgboost": ours(
                     "slices.heads.boosted.BoostedResNet",
+                    view=64,
                     precision=ours("engines.hardware.cpu_precision", **refs("precision")),
                     resnet=ours("slices.heads.fast_resnet.FastResNet", **refs("runtime")),
                 )
@@ -278,6 +279,7 @@ RECIPES = {
             "dropout": 0.0,
             "residual": True,
             "crf": True,
+            "crf_share": 0.125,
         },
         training={
             "epochs": 15,
@@ -287,6 +289,7 @@ RECIPES = {
         overlays={
             "paper": paper(
                 size=256,
+                omit=[HEALTHY, ANY_TUMOUR],
                 framing=framing(after=[{"_target_": "NormalizeIntensityd", "keys": ["image"]}]),
                 masking=largest_region(300),
                 head="xgboost",
@@ -296,6 +299,7 @@ RECIPES = {
                 window=5,
                 dropout=0.2,
                 residual=False,
+                crf_share=1.0,
                 augmentation=compose(
                     ours("slices.training.augment.RandSlicePatchd", size=32),
                     monai("Rand2DElasticd", prob=0.3, spacing=[16, 16], magnitude_range=[0.2, 1.0]),
@@ -307,7 +311,7 @@ RECIPES = {
                 fold=0,
                 **{"loss#weight": 0.0},
             ),
-            "two_classes": {"omit": [], "binary": True},
+            "two_classes": {"binary": True},
         },
     ),
 }

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from scripts.configs import common
 from scripts.configs.common import SPLITTING, Config, compose, ours, refs
 from scripts.configs.slice_recipes import RECIPES, Recipe, framing
@@ -44,7 +42,7 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
     }
 
 
-def prediction(recipe: Recipe, slices: Config, report: str, **report_arguments: Any) -> Config:
+def prediction(recipe: Recipe, slices: Config, report: str, **report_arguments: object) -> Config:
     """The ids that inference and evaluation share."""
     classify = ours("slices.heads.head.Classifyd", bundle="@bundle_root", **refs("classes", "heads", "head"))
     paste = [ours("slices.transforms.masks.PasteMaskd")] if recipe.masks else []
@@ -104,7 +102,11 @@ def evaluate(recipe: Recipe) -> Config:
 
 
 def train(recipe: Recipe) -> Config:
-    choices = {"reference": None, "grouping": True, "binary": False, **SPLITTING}
+    steps = common.training_steps(
+        "slices.training.log.SliceTrainingLog", "slices.training.trainer.SliceTrainer", "locating_loss", "mixup"
+    )
+    steps["trainer"] |= {"teacher": "@distillation", "keep": "$@keep if @init else 0.0"}
+    choices = {"reference": None, "grouping": True, "binary": False, "teacher": None, "mask_weight": 1, **SPLITTING}
     return {
         **shared("train.json", recipe, runtime="torch"),
         "init": None,
@@ -116,6 +118,7 @@ def train(recipe: Recipe) -> Config:
         "learning_rate": "$0.001 if @init else 0.005",
         "frozen_norms": 0.0,
         "mixup": 0.0,
+        "keep": 0.0,
         "workers": common.WORKERS,
         "run_folder": "$startup.open_run()",
         "slices": ours(
@@ -139,6 +142,15 @@ def train(recipe: Recipe) -> Config:
             smoothing=0.05,
         ),
         "locating_loss": ours("slices.training.loss.LocatingLoss"),
+        "distillation": ours(
+            "slices.training.teacher.Teacher",
+            _desc_="Labels the slices, if teacher names a bundle.",
+            _disabled_="$@teacher is None",
+            bundle="@teacher",
+            classes="$@slices.classes",
+            everywhere=True,
+            **refs("frame"),
+        ),
         **common.OPTIMISER,
         "augmentation": compose(
             ours("slices.training.augment.RandPosed"),
@@ -170,9 +182,7 @@ def train(recipe: Recipe) -> Config:
                 transform=[ours("slices.training.augment.TrainingSliced"), "@augmentation", "@features"],
                 **refs("seed"),
             ),
-            **common.training_steps(
-                "slices.training.log.SliceTrainingLog", "slices.training.trainer.SliceTrainer", "locating_loss", "mixup"
-            ),
+            **steps,
         },
         "validate": {
             "dataset": {

@@ -25,9 +25,9 @@ from brainbundles.core.types import Config
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.engines.runs import train_or_resume
 from scripts.configs import exams, slices
+from scripts.reproduce.cutting.tables import SPLIT as SLICE_SPLIT
 from scripts.reproduce.exams import SPLIT as EXAM_SPLIT
 from scripts.reproduce.publishing import record
-from scripts.reproduce.slices import SPLIT as SLICE_SPLIT
 from scripts.reproduce.write_results import table
 
 SCORES = ("accuracy", "f1_macro", "dice_mean", "dice_wt", "dice_tc", "dice_et")

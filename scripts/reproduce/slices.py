@@ -1,40 +1,41 @@
 """Train the shipped weights for slices, and measure the figures in their model cards.
 
-    python -m scripts.reproduce.slices train DATA RUNS BUNDLE...   train; run it again to carry on after a stop
-    python -m scripts.reproduce.slices ship RUNS BUNDLE...         copy those weights into bundles/
-    python -m scripts.reproduce.slices score DATA RUNS BUNDLE...   score the shipped weights, and rewrite the results
+    python -m scripts.reproduce.slices train DATA START RUNS BUNDLE...   train; run it again to carry on after a stop
+    python -m scripts.reproduce.slices ship RUNS BUNDLE...               copy those weights into bundles/
+    python -m scripts.reproduce.slices score DATA RUNS BUNDLE...         score those weights, and rewrite the cards
+    python -m scripts.reproduce.slices paper DATA RUNS BUNDLE...         train and score on the paper's kind of split
 
-DATA holds the folders kaggle, sartaj, br35h and figshare, as docs/slices-split.csv names them, and brats, with the
-exams that docs/brats-split.csv names. `score` also trains a second model in RUNS, on the paper's kind of split.
+DATA holds the folders kaggle, sartaj, br35h and figshare, as docs/slices-split.csv names them, brats, with the exams
+of docs/brats-split.csv, and raw and notumour, as docs/exams-split.csv names them. START is the folder bundles of
+release 0.1.0, whose weights were trained from scratch on the public sets and BraTS.
 """
 
 from __future__ import annotations
 
+import functools
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import fire
 
 import brainbundles
-from brainbundles.core.progress import progress_bar
-from brainbundles.core.splits import declared_split
-from brainbundles.core.tables import write_table
+from brainbundles.core.files import read_json
+from brainbundles.core.intervals import Estimate, estimate
+from brainbundles.core.types import Overrides
 from brainbundles.engines.runs import train_or_resume
-from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.slices.classes import ANY_TUMOUR, HEALTHY
-from brainbundles.slices.reading.layouts import find_slices, with_split_file
+from brainbundles.slices.reading.layouts import find_slices
 from brainbundles.slices.reports.scores import TITLES, ClassScores
 from scripts.configs.slice_recipes import RECIPES
-from scripts.reproduce.cut_slices import cut_slices
-from scripts.reproduce.exams import SPLIT as EXAM_SPLIT
-from scripts.reproduce.publishing import DOCS, publish, ship
+from scripts.configs.write import RESULTS
+from scripts.reproduce.cutting.tables import SETS, SPLIT, brats_rows, halves_rows, head_rows, public_rows, table
+from scripts.reproduce.publishing import publish, ship
 
-SPLIT = DOCS / "slices-split.csv"
-SETS = {"Kaggle": "kaggle", "Figshare": "figshare", "SARTAJ": "sartaj", "Br35H": "br35h"}
-COLUMNS = ("file", "label", "patient", "group", "split", "mask")
 BY_FILE = {"grouping": False, "use_folders": False, "val_fraction": 0.0, "test_fraction": 0.2, "epochs": 4}
+FINE_TUNING: dict[str, Overrides] = {}
+HEADS = "Real heads, T1c"
 
 
 class Paper(NamedTuple):
@@ -43,9 +44,9 @@ class Paper(NamedTuple):
     claim: float
     split: str
     folder: str
-    changes: dict[str, Any]
+    changes: Overrides
     unseen: str = "Kaggle"
-    variants: Sequence[dict[str, Any]] = ()
+    variants: Sequence[Overrides] = ()
 
 
 PAPERS = {
@@ -68,71 +69,36 @@ PAPERS = {
         0.9956,
         "Figshare, 80/20 by slice",
         "figshare",
-        {"epochs": 2},
+        {"epochs": 2, "omit": [HEALTHY, ANY_TUMOUR]},
         "Figshare",
         [{"crf": False}, {"head": "xgboost"}, {"head": "softmax"}],
     ),
 }
 
 
-def public_rows(data: Path, splits: Sequence[str]) -> Iterator[dict[str, Any]]:
-    for name in SETS.values():
-        for entry in with_split_file(find_slices(data / name), SPLIT, data / name):
-            if entry.split in splits:
-                yield vars(entry) | {"file": entry.source}
-
-
-def brats_rows(data: Path, splits: Sequence[str], folder: Path) -> Iterator[dict[str, Any]]:
-    exams = {exam.case: exam for exam in find_exams(data / "brats")}
-    rows = sorted(declared_split(list(exams), EXAM_SPLIT).items())
-    for seed, (case, row) in enumerate(progress_bar("Cutting", len(rows), rows)):
-        if row.split in splits:
-            yield from (cut | row._asdict() for cut in cut_slices(exams[case], folder / row.patient, seed))
-
-
-def table(data: Path, path: Path, splits: Sequence[str], *, public: bool, brats: bool) -> Path:
-    if not path.exists():
-        rows = list(public_rows(data, splits)) if public else []
-        write_table(path, COLUMNS, [*rows, *(brats_rows(data, splits, path.with_name("cut")) if brats else [])])
-    return path
-
-
-def train(data: str, runs: str, *names: str) -> None:
+def train(data: str, start: str, runs: str, *names: str) -> None:
     """The test rows are left out, so that training shows no score on them."""
     for name in names:
-        brats = HEALTHY in RECIPES[name].classes
-        path = Path(runs, "slices.csv" if brats else "public.csv").resolve()
-        slices = table(Path(data).resolve(), path, ("train", "val"), public=True, brats=brats)
-        train_or_resume(name, slices, Path(runs, name))
+        # BraTS outlines its tumours by other rules than Figshare, whose masks crf_resnet_xgb is judged by.
+        brats = [] if name == "crf_resnet_xgb" else [brats_rows]
+        path = Path(runs, "slices.csv" if brats else "without-brats.csv").resolve()
+        table(Path(data).resolve(), path, ("train", "val"), [public_rows, halves_rows, *brats, head_rows])
+        settings = {"init": Path(start, name), "cache_dir": Path(runs, "cache"), **FINE_TUNING[name]}
+        train_or_resume(name, path, Path(runs, name), **settings)
 
 
-def by_file(data: str, runs: str, name: str) -> Any:
-    paper = PAPERS[name]
-    return train_or_resume(
-        name, Path(data, paper.folder), Path(runs, f"{name}_by_file"), **BY_FILE | paper.changes
-    ).test
-
-
-def results(paper: Paper, leaky: ClassScores, sets: dict[str, ClassScores], variants: dict[str, ClassScores]) -> str:
+def results(
+    paper: Paper, by_file: str, sets: dict[str, ClassScores], variants: dict[str, ClassScores], flagged: Estimate
+) -> str:
     def size(scores: ClassScores) -> str:
         return f"{len(scores.scored)} in {scores.summary['accuracy'].patients}"
 
     def cell(scores: ClassScores, name: str) -> str:
         return format(scores.summary[name], ".3f") if name in scores.summary else ""
 
-    unseen, rows = sets[paper.unseen], sets | variants
-    columns = ("accuracy", "dice", "tumours_cleared", "tumours_unfamiliar", "healthy_called_tumour")
-    shown = [name for name in columns if any(name in scores.summary for scores in rows.values())]
-    recalls = ", ".join(f"{cell(unseen, f'recall[{name}]')} for `{name}`" for name in unseen.classes)
-    return "\n".join(
-        [
-            "| | Slices, in groups | Accuracy |\n|---|---|---|",
-            f"| The paper's claim | | {paper.claim:.3f} |",
-            f"| Ours, the paper's way: {paper.split} | {len(leaky.scored)} | {cell(leaky, 'accuracy')} |",
-            f"| **Ours on unseen groups**: {paper.unseen} test | {size(unseen)} | **{cell(unseen, 'accuracy')}** |",
-            "",
-            f"On unseen groups, the calibration error is {cell(unseen, 'calibration_error')}.\nRecall is {recalls}.",
-            "",
+    def lines(rows: dict[str, ClassScores], *columns: str) -> list[str]:
+        shown = [name for name in columns if any(name in scores.summary for scores in rows.values())]
+        return [
             f"| Test rows of | Slices, in groups | {' | '.join(map(TITLES.__getitem__, shown))} |",
             f"|---|---|{'---|' * len(shown)}",
             *(
@@ -140,23 +106,63 @@ def results(paper: Paper, leaky: ClassScores, sets: dict[str, ClassScores], vari
                 for title, scores in rows.items()
             ),
         ]
+
+    unseen = sets[paper.unseen]
+    recalls = ", ".join(
+        f"{cell(unseen, name)} for `{each}`" for each in unseen.classes if (name := f"recall[{each}]") in unseen.summary
+    )
+    return "\n".join(
+        [
+            "| | Accuracy |\n|---|---|",
+            f"| The paper's claim | {paper.claim:.3f} |",
+            f"| Ours, the paper's way: {paper.split} | {by_file} |",
+            f"| **Ours on unseen groups**: {paper.unseen} test | **{cell(unseen, 'accuracy')}** |",
+            "",
+            f"On unseen groups, the calibration error is {cell(unseen, 'calibration_error')}.\nRecall is {recalls}.",
+            "",
+            f"**False alarms on real heads**: {cell(sets[HEADS], 'healthy_called_tumour')} of the tumour-free slices "
+            "of unseen contrast-enhanced heads come back `ok` with a tumour.",
+            f"Of all {flagged.cases} slices of those heads, with those at a tumour's edge, {flagged:.3f} are flagged.",
+            "",
+            *lines(sets | variants, "accuracy", "accuracy_when_ok", "flagged", "dice"),
+            "",
+            *lines(sets, "tumours_cleared", "tumours_flagged", "healthy_called_tumour"),
+        ]
     )
 
 
-def evaluate(name: str, slices: Path, split_file: Path, **settings: Any) -> Any:
+def class_scores(scores: object) -> ClassScores:
+    assert isinstance(scores, ClassScores)
+    return scores
+
+
+def evaluate(name: str, slices: Path, split_file: Path, **settings: object) -> ClassScores:
     with tempfile.TemporaryDirectory() as scratch:
-        return brainbundles.evaluate(name, slices, split_file=split_file, output_dir=scratch, **settings)
+        return class_scores(brainbundles.evaluate(name, slices, split_file=split_file, output_dir=scratch, **settings))
+
+
+def score_heads(name: str, heads: Path) -> tuple[ClassScores, Estimate]:
+    """Return the scores on the labelled slices, and the share of all that is flagged. No patient is left out."""
+    listed = {str(each.source): each for each in find_slices(heads)}
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = [
+            row | {"truth": each.label, "group": each.patient}
+            for row in brainbundles.predict(heads, name, scratch)
+            for each in [listed[str(row["source"])]]
+        ]
+    flagged = estimate([row["status"] != "ok" for row in rows], [str(row["group"]) for row in rows])
+    return ClassScores([row for row in rows if row["truth"]], "test", RECIPES[name].classes), flagged
 
 
 def score(data: str, runs: str, *names: str) -> None:
     root = Path(data).resolve()
+    brats = table(root, Path(runs, "brats-test.csv").resolve(), ["test"], [brats_rows])
+    heads = table(root, Path(runs, "heads-test.csv").resolve(), ["test"], [functools.partial(head_rows, sets=["raw"])])
     for name in names:
-        paper, screens = PAPERS[name], HEALTHY in RECIPES[name].classes
-        titles = ("Kaggle", "Figshare", "Br35H") if screens else (paper.unseen,)
-        sets = {title: evaluate(name, root / SETS[title], SPLIT) for title in titles}
-        if screens:
-            cut = table(root, Path(runs, "brats-test.csv").resolve(), ["test"], public=False, brats=True)
-            sets["BraTS, cut into slices"] = evaluate(name, cut, cut)
+        paper, stored = PAPERS[name], read_json(RESULTS)["bundles"][name]
+        sets = {title: evaluate(name, root / SETS[title], SPLIT) for title in ("Kaggle", "Figshare", "Br35H")}
+        sets[HEADS], flagged = score_heads(name, heads)
+        sets["BraTS, cut into slices"] = evaluate(name, brats, brats)
         variants = {}
         for settings in paper.variants:
             flags = " ".join(f"--{key} {str(value).lower()}" for key, value in settings.items())
@@ -164,10 +170,21 @@ def score(data: str, runs: str, *names: str) -> None:
         accuracy = sets[paper.unseen].summary["accuracy"]
         figures = {"accuracy": accuracy.mean, "low": accuracy.low, "high": accuracy.high}
         headline = {"split": f"{paper.unseen} test", "slices": accuracy.cases, "groups": accuracy.patients, **figures}
-        leaky = by_file(data, runs, name)
-        beside = {"claim": f"{paper.claim:.3f}", "split": paper.split, "by_file": f"{leaky.summary['accuracy']:.3f}"}
-        publish(name, results(paper, leaky, sets, variants), headline, **beside)
+        beside = {"claim": f"{paper.claim:.3f}", "split": paper.split, "by_file": stored["by_file"]}
+        publish(name, results(paper, stored["by_file"], sets, variants, flagged), headline, **beside)
+
+
+def papers_way(data: str, runs: str, *names: str) -> None:
+    """Train a second model from scratch, and put its accuracy in the place of the published one."""
+    for name in names:
+        paper, stored = PAPERS[name], read_json(RESULTS)["bundles"][name]
+        run = train_or_resume(
+            name, Path(data, paper.folder), Path(runs, f"{name}_by_file"), **BY_FILE | {**paper.changes}
+        )
+        by_file = f"{class_scores(run.test).summary['accuracy']:.3f}"
+        card = stored.pop("card").replace(f"{paper.split} | {stored['by_file']}", f"{paper.split} | {by_file}")
+        publish(name, card, stored.pop("headline"), **stored | {"by_file": by_file})
 
 
 if __name__ == "__main__":
-    fire.Fire({"train": train, "ship": ship, "score": score})
+    fire.Fire({"train": train, "ship": ship, "score": score, "paper": papers_way})

@@ -22,7 +22,7 @@ GIVES = {
     "btcnn": "the same",
     "pcnn_svm": "the same",
     "ivgg": "the same, and a mask",
-    "crf_resnet_xgb": "mask and type of a known tumour",
+    "crf_resnet_xgb": "the same, and a mask",
 }
 
 

@@ -14,7 +14,7 @@ def test_weighted_scores_equal_scikit_learns_on_repeated_cases(seed):
     truth, weights = random.integers(4, size=120), random.integers(0, 4, 120)
     counts = random.integers(1, 6, (120, 4)) + 3 * np.eye(4)[truth]  # few values, so that scores tie
     chances = counts / counts.sum(1, keepdims=True)
-    found = Classification(CLASSES, chances, np.eye(4, dtype=bool)[truth], np.zeros(120, bool))
+    found = Classification(CLASSES, chances, np.eye(4, dtype=bool)[truth], ["ok"] * 120)
     scores = found.scores(weights.astype(float))
     truth, chances = truth.repeat(weights), chances.repeat(weights, axis=0)
     called = chances.argmax(1)
@@ -38,18 +38,23 @@ def test_weighted_scores_equal_scikit_learns_on_repeated_cases(seed):
 def test_partial_labels_calibration_and_screening_by_hand():
     chances = np.array([[0.95, 0.05, 0], [0.91, 0.09, 0], [0.2, 0.55, 0.25], [0, 0.8, 0.2], [0, 0.7, 0.3], [0, 0, 1]])
     fitting = np.array([[1, 0, 0], [0, 1, 0], [0, 1, 0], [1, 0, 1], [1, 0, 1], [1, 0, 1]], bool)
-    unfamiliar = np.array([0, 0, 0, 0, 1, 0], bool)
-    scores = Classification(["glioma", "notumor", "pituitary"], chances, fitting, unfamiliar).scores(np.ones(6))
+    statuses = ["ok", "ok", "ok", "ok", "unfamiliar", "review"]
+    scores = Classification(["glioma", "notumor", "pituitary"], chances, fitting, statuses).scores(np.ones(6))
     expected = {
         "accuracy": 3 / 6,
         "calibration_error": (abs(0.95 + 0.91 - 1) + abs(0.55 - 1)) / 3,
         "tumours_cleared": 1 / 4,
         "tumours_unfamiliar": 1 / 4,
+        "tumours_flagged": 2 / 4,
+        "flagged": 2 / 6,
+        "accuracy_when_ok": 2 / 4,
         "healthy_called_tumour": 1 / 2,
         "recall_macro": (1 + 0.5) / 2,
     }
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
     assert np.isnan(scores["recall[pituitary]"])
+    doubted = Classification(["glioma", "notumor", "pituitary"], chances, fitting, ["review"] * 6).scores(np.ones(6))
+    assert doubted["tumours_cleared"] == doubted["healthy_called_tumour"] == doubted["unfamiliar"] == 0
 
 
 def test_copies_do_not_narrow_an_interval():

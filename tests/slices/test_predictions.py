@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import brainbundles
@@ -27,6 +28,21 @@ def test_bad_files_fail_by_name_and_the_rest_are_written(classifier, tmp_path):
     ]
     assert rows[0]["label"] == "pituitary" and "torn.jpg" in rows[-1]["message"]
     assert json.loads((tmp_path / "out/run.json").read_text())["runtime"] == "openvino"
+
+
+def test_an_unsure_answer_is_for_review_whatever_else_is_in_its_batch(classifier, tmp_path):
+    bundle = shutil.copytree(classifier.bundle, tmp_path / "bundle")
+    for seed in range(6):
+        save_slice(tmp_path / f"in/{seed}.png", make_slice("glioma", 910 + seed)[0])
+    alone = brainbundles.predict("in", bundle, runtime="torch", precision="float32", batch_size=1)
+    chances = np.array([row["p_glioma"] for row in alone])
+    head = torch.load(bundle / "models/head.pt")
+    assert 0.5 <= head["sure"]["softmax"] < 1
+    torch.save(head | {"sure": {"softmax": float(np.median(chances))}, "limit": np.inf}, bundle / "models/head.pt")
+    rows = brainbundles.predict("in", bundle, runtime="torch", precision="float32")
+    assert [row["p_glioma"] for row in rows] == pytest.approx(chances, abs=1e-5)
+    assert [row["status"] for row in rows] == np.where(chances < np.median(chances), "review", "ok").tolist()
+    assert all("unsure" in row["message"] and row["label"] == "glioma" for row in rows if row["status"] == "review")
 
 
 def test_every_form_of_a_slice_gives_the_same_probabilities(classifier, tmp_path):

@@ -99,6 +99,21 @@ def test_fine_tuning_takes_the_users_classes_as_text_and_remembers_what_was_seen
     assert metadata["network_data_format"]["outputs"]["pred"]["num_channels"] == 4
 
 
+def test_fine_tuning_can_keep_a_share_of_the_starting_weights(classifier, slice_phantoms):
+    start, tuned, kept = (
+        weights(classifier.output_dir),
+        *(
+            weights(
+                brainbundles.train(classifier.bundle, slice_phantoms, init="pretrained", keep=keep, **SHORT).output_dir
+            )
+            for keep in (0.0, 0.25)
+        ),
+    )
+    for name in ("stem.0.weight", "stem.2.running_mean"):
+        assert not start[name].equal(tuned[name])
+        torch.testing.assert_close(kept[name], 0.25 * start[name] + 0.75 * tuned[name])
+
+
 def test_a_corrupt_slice_is_named_and_training_goes_on(slice_phantoms, tmp_path, capfd):
     shutil.copytree(slice_phantoms, tmp_path / "in")
     (tmp_path / "in/glioma/bad.jpg").write_text("no")

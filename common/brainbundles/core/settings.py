@@ -13,7 +13,17 @@ from brainbundles.core.types import Config
 # The flags that name an exam's scans.
 SCAN_FLAGS = ("t1", "t1c", "t2", "flair")
 # These say where and how one run happens. They are never stored in a bundle.
-PATHS = ("bundle_root", "dataset_dir", "output_dir", "split_file", "choices_file", "reference", "resume", "cache_dir")
+PATHS = (
+    "bundle_root",
+    "dataset_dir",
+    "output_dir",
+    "split_file",
+    "choices_file",
+    "reference",
+    "teacher",
+    "resume",
+    "cache_dir",
+)
 LOCAL = (
     *PATHS,
     "init",

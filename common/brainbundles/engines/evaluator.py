@@ -71,10 +71,13 @@ class CaseEvaluator[C: Case](SupervisedEvaluator):
         raise NotImplementedError
 
     # MONAI types a batch as a dictionary of tensors. Here it is a case, or a list of them.
+    def _predict(self, batch: Any) -> Any:  # noqa: ANN401
+        raise NotImplementedError
+
     def _step(self, engine: Engine, batch: Any) -> Any:  # noqa: ANN401
         cases = batch if isinstance(batch, list) else [batch]
         try:
-            output = self._iteration(self, batch)
+            output = self._predict(batch)
         except Exception as error:
             if not self.isolating:
                 raise

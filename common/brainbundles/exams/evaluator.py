@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from monai.engines import IterationEvents, SupervisedEvaluator
+from monai.engines import IterationEvents
 
 from brainbundles.engines.evaluator import CaseEvaluator, not_finite
 from brainbundles.engines.loading import CaseLoader
@@ -33,19 +33,19 @@ class ExamEvaluator(CaseEvaluator[ExamCase]):
             self.inferer.prepare(self.network, self.state.device)
 
     def predict(self, items: Sequence[ExamCase]) -> list[ExamCase]:
-        return [self._iteration(self, item) for item in items]
+        return [self._predict(item) for item in items]
 
-    def _iteration(self, engine: SupervisedEvaluator, batchdata: ExamCase) -> ExamCase:  # type: ignore[override]
-        case = engine.state.output = batchdata
+    def _predict(self, batch: ExamCase) -> ExamCase:
+        case = self.state.output = batch
         if "error" in case or "left_out" in case or case.get("skipped"):
             return case
-        with engine.mode(engine.network):
-            logits = engine.inferer(plain(case["image"])[None].to(engine.state.device), engine.network)[0]
+        with self.mode(self.network):
+            logits = self.inferer(plain(case["image"])[None].to(self.state.device), self.network)[0]
         if not logits[:, ::4, ::4, ::4].isfinite().all():
             return case | {"error": not_finite(case["exam"].source)}
-        engine.state.output = case = case | {"pred": like(logits, case["image"])}
-        engine.fire_event(IterationEvents.FORWARD_COMPLETED)
+        self.state.output = case = case | {"pred": like(logits, case["image"])}
+        self.fire_event(IterationEvents.FORWARD_COMPLETED)
         case = self.postprocessing(case) if self.postprocessing else case
-        engine.state.output = case = with_mask(case) if "scheme" in case else case
-        engine.fire_event(IterationEvents.MODEL_COMPLETED)
+        self.state.output = case = with_mask(case) if "scheme" in case else case
+        self.fire_event(IterationEvents.MODEL_COMPLETED)
         return case

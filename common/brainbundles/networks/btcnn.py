@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 from brainbundles.networks.classifier import Locator, SliceNetwork, dense_layers
@@ -35,7 +36,8 @@ class SeparableLevel(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        twice = x.permute(0, 2, 3, 1).unflatten(3, (self.parents, -1)).repeat(1, 1, 1, 1, 2)
+        groups = x.permute(0, 2, 3, 1).unflatten(3, (self.parents, -1))
+        twice = torch.cat([groups, groups], dim=4)  # `repeat` is slow to go backward
         return self.layers(twice.flatten(3).permute(0, 3, 1, 2))
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -44,6 +46,8 @@ class PatchCNN(SliceNetwork):
         dropout: before the dense layer.
         residual: whether layers that keep their shape are added to their input.
         crf: whether the CRF refines the map. Its five weights are there either way.
+        crf_share: the share of a training batch that it refines. It costs as much as all the convolutions, and a few
+            slices are enough for five weights.
     """
 
     def __init__(
@@ -58,6 +62,7 @@ class PatchCNN(SliceNetwork):
         dropout: float = 0.2,
         residual: bool = False,
         crf: bool = True,
+        crf_share: float = 1.0,
     ) -> None:
         super().__init__()
         if not len(widths) == len(strides) == len(dilations):
@@ -69,6 +74,7 @@ class PatchCNN(SliceNetwork):
             nn.Dropout2d(dropout), nn.Conv2d(widths[-1], widths[-1], window, padding=window // 2), nn.ReLU()
         )
         self.locator, self.crf, self.refine = Locator(widths[-1], cells), MeanFieldCRF(2), crf
+        self.crf_share = crf_share
         self.dense = dense_layers([2 * widths[-1], 2 * widths[-1], out_channels])
 
     def extra_repr(self) -> str:
@@ -78,8 +84,14 @@ class PatchCNN(SliceNetwork):
         """The logits need no CRF."""
         return self.dense(self.locator(self.patch(self.late(self.early(x))))[0])
 
+    def _refined(self, tumour: Tensor, x: Tensor) -> Tensor:
+        return self.crf(tumour, functional.adaptive_avg_pool2d(x, (tumour.shape[2], tumour.shape[3])))
+
     def classify_and_locate(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         pooled, tumour = self.locator(self.patch(self.late(self.early(x))))
-        if self.refine:
-            tumour = self.crf(tumour, functional.adaptive_avg_pool2d(x, (tumour.shape[2], tumour.shape[3])))
+        if self.refine and self.training:
+            count = math.ceil(self.crf_share * len(x))
+            tumour = torch.cat([self._refined(tumour[:count], x[:count]), tumour[count:].float()])
+        elif self.refine:
+            tumour = self._refined(tumour, x)
         return self.dense(pooled), tumour

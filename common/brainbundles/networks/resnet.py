@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import logging
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from monai.networks.nets import ResNet
@@ -41,7 +41,13 @@ def imagenet_weights() -> dict[str, Tensor]:
 class _NoInitialValues(TorchFunctionMode):
     """Skips `normal_`, which on the meta device would spend a second on importing PyTorch's compiler."""
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self,
+        func: Callable[..., object],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
         return args[0] if func is Tensor.normal_ else func(*args, **kwargs or {})
 
 

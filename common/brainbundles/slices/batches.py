@@ -10,14 +10,15 @@ from typing import cast
 import numpy as np
 import torch
 from monai.data import Dataset
-from monai.engines import IterationEvents, SupervisedEvaluator
+from monai.engines import IterationEvents
 from monai.inferers import Inferer
+from monai.transforms import Compose, Transform, apply_transform
 from torch import nn
 
 from brainbundles.core.errors import BundleError
 from brainbundles.core.threads import chunks_ahead
 from brainbundles.engines.evaluator import CaseEvaluator, not_finite
-from brainbundles.slices.case import SliceCase
+from brainbundles.slices.case import SliceCase, Step
 from brainbundles.slices.reading.layouts import find_slices
 
 
@@ -59,23 +60,48 @@ def predict_batch(items: Sequence[SliceCase], network: nn.Module, inferer: Infer
     return [item | next(results) if "image" in item else item for item in items]
 
 
+class BatchStep(Transform):
+    """A step of the postprocessing that is faster on many slices at once."""
+
+    def batch(self, items: Sequence[SliceCase]) -> list[SliceCase]:
+        raise NotImplementedError
+
+    def __call__(self, data: SliceCase) -> SliceCase:
+        return self.batch([data])[0]
+
+
+def _postprocessed(step: Step, items: list[SliceCase]) -> list[SliceCase]:
+    if isinstance(step, BatchStep):
+        return step.batch(items)
+    if type(step) is not Compose:
+        return [cast(SliceCase, apply_transform(step, item)) for item in items]
+    for part in step.transforms:
+        items = _postprocessed(part, items)
+    return items
+
+
 class BatchEvaluator(CaseEvaluator[SliceCase]):
     """Predicts a list of slices in each iteration. Its output is their dictionaries after `postprocessing`."""
 
     def predict(self, items: Sequence[SliceCase]) -> list[SliceCase]:
-        return self._iteration(self, items)
+        return self._predict(items)
 
-    def _iteration(self, engine: SupervisedEvaluator, batchdata: Sequence[SliceCase]) -> list[SliceCase]:  # type: ignore[override]
-        with engine.mode(engine.network):
-            engine.state.output = items = predict_batch(batchdata, engine.network, engine.inferer)
-        engine.fire_event(IterationEvents.FORWARD_COMPLETED)
-        engine.state.output = [self._finished(item) for item in items]
-        engine.fire_event(IterationEvents.MODEL_COMPLETED)
-        return engine.state.output
+    def _predict(self, batch: Sequence[SliceCase]) -> list[SliceCase]:
+        with self.mode(self.network):
+            self.state.output = items = predict_batch(batch, self.network, self.inferer)
+        self.fire_event(IterationEvents.FORWARD_COMPLETED)
+        self.state.output = self._finished(items)
+        self.fire_event(IterationEvents.MODEL_COMPLETED)
+        return self.state.output
 
-    def _finished(self, item: SliceCase) -> SliceCase:
-        if "pred" not in item:
-            return item
-        if not np.isfinite(item["pred"]).all():
-            return item | {"error": not_finite(item["slice"].source)}
-        return self.postprocessing(item) if self.postprocessing else item
+    def _finished(self, items: list[SliceCase]) -> list[SliceCase]:
+        results, sound = list(items), {}
+        for index, item in enumerate(items):
+            if "pred" in item and np.isfinite(item["pred"]).all():
+                sound[index] = item
+            elif "pred" in item:
+                results[index] = item | {"error": not_finite(item["slice"].source)}
+        if self.postprocessing and sound:
+            for index, item in zip(sound, _postprocessed(self.postprocessing, list(sound.values())), strict=True):
+                results[index] = item
+        return results

@@ -1,4 +1,4 @@
-"""The classes of slices, and the partial label that stands for any tumour."""
+"""The classes of slices, and the partial labels that stand for any tumour and for any class."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-HEALTHY, ANY_TUMOUR = "notumor", "tumor"
+HEALTHY, ANY_TUMOUR, UNKNOWN = "notumor", "tumor", "?"
 TUMOURS = ("glioma", "meningioma", "pituitary")
 _SPELLINGS = {
     "glioma": r"(brain)?gliomas?(tumou?rs?)?",
@@ -30,12 +30,14 @@ def class_name(text: str) -> str:
 
 def classes_of(labels: Iterable[str]) -> list[str]:
     """Return the classes to learn. `tumor` is one only where no slice names a kind of tumour."""
-    found = set(labels)
+    found = set(labels) - {UNKNOWN}
     return sorted(found - {ANY_TUMOUR} if found - {ANY_TUMOUR, HEALTHY} else found)
 
 
 def fitting(label: str, classes: Sequence[str]) -> list[bool]:
     """Return which of `classes` are a right answer for `label`."""
+    if label == UNKNOWN:
+        return [True] * len(classes)
     if label in classes:
         return [name == label for name in classes]
     if label == ANY_TUMOUR:
@@ -45,7 +47,7 @@ def fitting(label: str, classes: Sequence[str]) -> list[bool]:
 
 def conflict(labels: Iterable[str]) -> bool:
     """Whether labels cannot all be true of one picture."""
-    found = set(labels)
+    found = set(labels) - {UNKNOWN}
     return len(found - {ANY_TUMOUR}) > 1 or {HEALTHY, ANY_TUMOUR} <= found
 
 

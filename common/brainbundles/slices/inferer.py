@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
 import torch
 from monai.utils import convert_to_tensor
@@ -37,8 +37,8 @@ class ClassInferer(FastInferer):
         return WithFeatures(network, self.mirror, self.locate, self.every_relu)
 
     @torch.no_grad()
-    def __call__(self, inputs: Tensor, network: Any, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
-        inputs = convert_to_tensor(inputs, track_meta=False)
+    def __call__(self, inputs: Tensor, network: object, *args: object, **kwargs: object) -> dict[str, Tensor]:
+        inputs, network = convert_to_tensor(inputs, track_meta=False), cast(nn.Module, network)
         if (key := (network, inputs.shape[1:])) not in self._shapes:
             self._shapes[key] = {name: part.shape[1:] for name, part in self.wrap(network).parts(inputs[:1]).items()}
         model, shapes = self.model(network, inputs), self._shapes[key]

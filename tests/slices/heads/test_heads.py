@@ -3,6 +3,7 @@ import pytest
 
 from brainbundles.slices.heads.calibration import Calibration, fit_temperature, probabilities
 from brainbundles.slices.heads.familiarity import Familiarity
+from brainbundles.slices.heads.review import LOWEST, MAX_FLAGGED, fit_review_limit
 
 
 @pytest.mark.parametrize("temperature", [0.5, 1, 3])
@@ -36,5 +37,13 @@ def test_new_scans_stay_familiar_and_other_pictures_do_not():
         return random.normal(size=(count, 8)) @ mixing + random.normal(0, 0.3, (count, 30))
 
     head = Familiarity.fit(scans(1000), random.normal(0, 2, (500, 30)), scans(300))
-    assert np.mean([head.oddness(row) > head.limit for row in scans(1000)]) < 0.02
-    assert all(head.oddness(row) > head.limit for row in random.uniform(-4, 4, (200, 30)))
+    assert np.mean(head.oddness(scans(1000)) > head.limit) < 0.02
+    assert all(head.oddness(random.uniform(-4, 4, (200, 30))) > head.limit)
+
+
+@pytest.mark.parametrize(("wrong", "flagged"), [(0, 0), (5, 4), (60, MAX_FLAGGED * 100)])
+def test_the_limit_of_review_flags_just_enough_and_never_too_many(wrong, flagged):
+    confidence = np.linspace(0.6, 0.99, 100)
+    fitting = np.eye(2, dtype=bool)[(np.arange(100) < wrong).astype(int)]
+    limit = fit_review_limit(np.column_stack([confidence, 1 - confidence])[::-1], fitting[::-1])
+    assert np.sum(confidence < limit) == flagged and limit >= LOWEST

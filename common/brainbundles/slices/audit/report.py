@@ -7,7 +7,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from brainbundles.core.inputs.tree import existing
 from brainbundles.core.outputs.pages import write_page
@@ -24,15 +23,22 @@ PAIRS = 18
 
 
 def audit_slices(
-    dataset_dir: Path, folder: Path, split_file: Path | None, reference: Path | None, **draw: Any
+    dataset_dir: Path,
+    folder: Path,
+    split_file: Path | None,
+    reference: Path | None,
+    val_fraction: float,
+    test_fraction: float,
+    seed: int,
 ) -> Audit:
-    """`draw` holds the settings of the new split."""
+    """The fractions and the seed are those of the new split."""
     identity = {"command": "audit", "input": str(existing(dataset_dir).resolve())}
+    draw = {"val_fraction": val_fraction, "test_fraction": test_fraction, "seed": seed}
     settings = {"split_file": split_file, "reference": reference, **draw}
-    claim_folder(folder, identity, {"seed": draw["seed"], "settings": settings}, OUTPUTS)
+    claim_folder(folder, identity, {"seed": seed, "settings": settings}, OUTPUTS)
     audit = Audit.of(dataset_dir, split_file, reference)
     write_table(folder / GROUPS, ("file", "group"), map(vars, audit.slices))
-    write_slice_split(folder / SPLIT, audit.leak_free(**draw))
+    write_slice_split(folder / SPLIT, audit.leak_free(val_fraction, test_fraction, seed))
     write_table(
         folder / LEAKS,
         ("file", "split", "kind", "partner"),

@@ -37,13 +37,13 @@ class Familiarity:
             shrunk = variances + max(ridge, (len(spread) / len(features)) ** 2 / 10)
             whiteners.append(axes / np.sqrt(shrunk) / spread[:, None])
         unlimited = cls(np.array([scans.mean(0), decoys.mean(0)], np.float32), np.array(whiteners, np.float32))
-        middle, high = np.quantile([unlimited.oddness(row) for row in held_out], [0.5, KEPT])
+        middle, high = np.quantile(unlimited.oddness(held_out), [0.5, KEPT])
         # A quantile of few pictures falls short of the true one.
         margin = (high - middle) * 2 / len(held_out) ** 0.5 + 1 / len(held_out)
         return cls(unlimited.means, unlimited.whiteners, float(high + margin))
 
-    def oddness(self, features: NDArray[np.floating]) -> float:
-        """Return the Mahalanobis distance from the scans less that from the decoys, per root feature."""
-        whitened = (features.astype(np.float32) - self.means)[:, None] @ self.whiteners
-        from_scans, from_decoys = np.sqrt(np.square(whitened).mean((1, 2)))
-        return float(from_scans - from_decoys)
+    def oddness(self, features: NDArray[np.floating]) -> NDArray[np.float32]:
+        """Return each row's Mahalanobis distance from the scans less that from the decoys, per root feature."""
+        whitened = (features.astype(np.float32) - self.means[:, None]) @ self.whiteners
+        from_scans, from_decoys = np.sqrt(np.square(whitened).mean(2))
+        return from_scans - from_decoys

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 import torch
 from monai.inferers import Inferer
-from monai.transforms import Transform
 from numpy.typing import NDArray
 from torch import nn
 
@@ -23,24 +22,25 @@ from brainbundles.core.files import write_bytes
 from brainbundles.core.settings import unescaped
 from brainbundles.engines.case import Doubt
 from brainbundles.engines.weights import load_tensors, save_tensors
-from brainbundles.slices.batches import predict_batch
-from brainbundles.slices.case import SliceCase, Step
+from brainbundles.slices.batches import BatchStep, predict_batch
+from brainbundles.slices.case import SliceCase, Step, best_class
 from brainbundles.slices.classes import HEALTHY
 from brainbundles.slices.heads.calibration import NONE, Calibration, fit_temperature, probabilities
 from brainbundles.slices.heads.classifiers import Classifier
 from brainbundles.slices.heads.decoys import make_decoy
 from brainbundles.slices.heads.familiarity import Familiarity
+from brainbundles.slices.heads.review import fit_review_limit
 from brainbundles.slices.reading.layouts import Slice
 from brainbundles.slices.reading.pictures import Picture, Pixels
 from brainbundles.slices.training.slice_set import SliceSet, group_weights
 
 logger = logging.getLogger(__name__)
-# Arrays with a row for each slice. Their types differ.
-Columns = dict[str, NDArray[Any]]
+# Arrays with a row for each slice.
+Columns = dict[str, NDArray[np.floating]]
 # A stored head depends on `_features` and `WithFeatures`. Changing them means a new format, beside this one.
 FORMAT = 1
 THUMBNAIL = 10
-MAX_SCANS, DECOYS, BATCH = 4000, (200, 1000), 32
+MAX_SCANS, MAX_FITTED, DECOYS, BATCH = 4000, 6000, (200, 1000), 32
 SOFTMAX = "softmax"
 
 
@@ -51,6 +51,16 @@ def _features(items: Iterable[SliceCase]) -> NDArray[np.float32]:
         return cv2.resize(np.asarray(item["image"][0]), (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA).ravel()
 
     return np.array([np.concatenate([item.get("features", []), thumbnail(item)], dtype=np.float32) for item in items])
+
+
+def _sample(slices: SliceSet, count: int) -> list[SliceCase]:
+    """Choose at most `count` training pictures, each about as likely as it is in training."""
+    if len(pictures := slices.train) <= count:
+        return pictures
+    draws = Counter(each["case"] for each in slices.draws)
+    weights = np.array([draws[each["case"]] for each in pictures])
+    chosen = np.random.default_rng(0).choice(len(pictures), count, replace=False, p=weights / weights.sum())
+    return [pictures[index] for index in np.sort(chosen)]
 
 
 def _parts(head: str, heads: Mapping[str, Classifier]) -> list[str]:
@@ -74,7 +84,7 @@ def _mean_logits(
 
 
 class HeadFitter:
-    """Fits `heads` on a run's training slices, and their calibrations and the limit of familiarity on validation.
+    """Fits `heads` on a run's training slices, and their calibrations and the limits of their statuses on validation.
 
     Args:
         slices: the run's slices, as `framing` left them.
@@ -97,6 +107,7 @@ class HeadFitter:
         self.slices, self.network, self.inferer, self.heads, self.head = slices, network, inferer, heads, head
         self.framing, self.features, self.masking, self.parts = framing, features, masking, _parts(head, heads)
         self.calibrations: dict[str, Calibration] = {}
+        self.sure: dict[str, float] = {}
 
     def _predicted(self, items: Sequence[SliceCase], summary: Callable[[list[SliceCase]], Columns]) -> Columns:
         """Predict `items` batch by batch, and join the arrays that `summary` makes of each batch."""
@@ -110,7 +121,7 @@ class HeadFitter:
     def _described(self, batch: list[SliceCase]) -> Columns:
         # A partial label counts as the likeliest of its classes.
         labels = np.array([np.where(item["label"], item["pred"], -np.inf).argmax() for item in batch])
-        return {"labels": labels} | {name: head.describe(batch) for name, head in self.heads.items()}
+        return {"labels": labels.astype(np.float32)} | {name: head.describe(batch) for name, head in self.heads.items()}
 
     def _scored(self, batch: list[SliceCase]) -> Columns:
         return {name: _logits(name, self.heads, batch) for name in (SOFTMAX, *self.heads)}
@@ -119,16 +130,19 @@ class HeadFitter:
         right, weights = np.array([item["label"] for item in self.slices.val]), group_weights(self.slices.val)
         types = [column for column, name in enumerate(self.slices.classes) if name != HEALTHY]
         self.calibrations = {name: Calibration.fit(scored[name], right, types, weights) for name in self.calibrations}
+        answers = {name: calibration(scored[name]) for name, calibration in self.calibrations.items()}
         if len(self.parts) > 1:
             joint = _mean_logits({name: scored[name] for name in self.parts}, self.calibrations)
             self.calibrations[self.head] = Calibration(fit_temperature(joint, right), [], [])
+            answers[self.head] = self.calibrations[self.head](joint)
+        self.sure = {name: fit_review_limit(probabilities(logits), right) for name, logits in answers.items()}
 
     def fit(self) -> None:
         self.network.eval()
-        train, val = self.slices.train, self.slices.val
-        known = self._predicted(train if self.heads else train[:: len(train) // MAX_SCANS + 1], self._described)
+        val = self.slices.val
+        known = self._predicted(_sample(self.slices, MAX_FITTED if self.heads else MAX_SCANS), self._described)
         for name, head in self.heads.items():
-            head.fit(known[name], known["labels"], len(self.slices.classes))
+            head.fit(np.asarray(known[name], np.float32), known["labels"].astype(np.intp), len(self.slices.classes))
         self.calibrations = dict.fromkeys((SOFTMAX, *self.heads), NONE)
         scans = known["features"]
         if val:
@@ -152,12 +166,12 @@ class HeadFitter:
                 files[name] = hashlib.sha256(content).hexdigest()
         arrays = {name: torch.from_numpy(getattr(self.familiarity, name)) for name in ("means", "whiteners")}
         calibrations = {name: asdict(each) for name, each in self.calibrations.items()}
-        values = {"files": files, "calibrations": calibrations, "limit": self.familiarity.limit}
+        values = {"files": files, "calibrations": calibrations, "limit": self.familiarity.limit, "sure": self.sure}
         save_tensors(bundle / HEAD, {"format": FORMAT, "weights": weights_digest(bundle), **values, **arrays})
 
 
-class Classifyd(Transform):
-    """Add calibrated `probabilities` by class, from the chosen `head`, and say so if the picture is `unfamiliar`."""
+class Classifyd(BatchStep):
+    """Add calibrated `probabilities` by class, from the chosen `head`, and doubt an odd picture or an unsure answer."""
 
     def __init__(
         self,
@@ -177,6 +191,8 @@ class Classifyd(Transform):
         self.calibrations = {name: Calibration(**each) for name, each in stored["calibrations"].items()}
         self.joint = self.calibrations.get(head, NONE) if len(self.parts) > 1 else NONE
         self.familiarity = Familiarity(stored["means"].numpy(), stored["whiteners"].numpy(), stored["limit"])
+        limits = stored.get("sure", {})  # a bundle has none without validation slices, or from version 0.1
+        self.sure = limits.get(head, max(limits.get(name, 0.0) for name in self.parts))
 
     def _checked(self, name: str, digests: Mapping[str, str]) -> bytes:
         path = self.path.with_name(name)
@@ -184,20 +200,29 @@ class Classifyd(Transform):
             return content
         raise BundleError(f"{path}: missing, or not fitted with these weights. Restore it from a copy, or train again.")
 
-    def __call__(self, data: SliceCase) -> SliceCase:
-        (features,) = _features([data])
-        if len(features) != self.familiarity.means.shape[1]:
+    def batch(self, items: Sequence[SliceCase]) -> list[SliceCase]:
+        features = _features(items)
+        if features.shape[1] != self.familiarity.means.shape[1]:
             raise BundleError(f"{self.path}: does not fit this network and inferer. Use those of its training.")
-        logits = _mean_logits({name: _logits(name, self.heads, [data]) for name in self.parts}, self.calibrations)
-        (chances,) = probabilities(self.joint(logits))
-        data = data | {"probabilities": dict(zip(self.classes, chances.tolist(), strict=True))}
-        if data["frame"].white == data["frame"].black or self.familiarity.oddness(features) > self.familiarity.limit:
-            data["doubts"] = [
-                *data.get("doubts", []),
-                Doubt(
-                    "unfamiliar",
-                    f"{data['slice'].source}: unlike the slices that the model was trained on. "
-                    "Check that it is a brain MRI, and do not rely on its label.",
-                ),
-            ]
-        return data
+        logits = _mean_logits({name: _logits(name, self.heads, items) for name in self.parts}, self.calibrations)
+        odd = self.familiarity.oddness(features) > self.familiarity.limit
+        return list(map(self._judged, items, probabilities(self.joint(logits)).tolist(), odd))
+
+    def _judged(self, data: SliceCase, chances: list[float], odd: bool) -> SliceCase:
+        data = data | {"probabilities": dict(zip(self.classes, chances, strict=True))}
+        source = data["slice"].source
+        if odd or data["frame"].white == data["frame"].black:
+            doubt = Doubt(
+                "unfamiliar",
+                f"{source}: unlike the slices that the model was trained on. "
+                "Check that it is a brain MRI, and do not rely on its label.",
+            )
+        elif max(chances) < self.sure:
+            doubt = Doubt(
+                "review",
+                f"{source}: the model is unsure. It gives {best_class(data)} a probability of {max(chances):.3f}, "
+                f"and ok needs {self.sure:.3f}. Look at the slice and its neighbours.",
+            )
+        else:
+            return data
+        return data | {"doubts": [*data.get("doubts", []), doubt]}

@@ -50,13 +50,14 @@ class Classification:
         classes: the names of the columns below.
         probabilities: shaped (cases, classes).
         fitting: the right answers, shaped the same. A case with several counts only where the class does not matter.
-        unfamiliar: whether each case was flagged.
+        statuses: each case's: "ok", "review" or "unfamiliar".
     """
 
     def __init__(
-        self, classes: Sequence[str], probabilities: Weights, fitting: NDArray[np.bool_], unfamiliar: NDArray[np.bool_]
+        self, classes: Sequence[str], probabilities: Weights, fitting: NDArray[np.bool_], statuses: Sequence[str]
     ) -> None:
-        self.classes, self.probabilities, self.fitting, self.unfamiliar = classes, probabilities, fitting, unfamiliar
+        self.classes, self.probabilities, self.fitting = classes, probabilities, fitting
+        self.flagged, self.unfamiliar = np.array(statuses) != "ok", np.array(statuses) == "unfamiliar"
         self.predicted, self.truth = probabilities.argmax(1), fitting.argmax(1)
         self.right = fitting[np.arange(len(fitting)), self.predicted]
         self.exact = np.flatnonzero(fitting.sum(1) == 1)
@@ -103,6 +104,8 @@ class Classification:
             "r2": 1 - _ratio((matrix * np.subtract.outer(index, index) ** 2).sum(), scatter),
             "calibration_error": _ratio(np.abs(confidence - right).sum(), total),
             "unfamiliar": _ratio(weights @ self.unfamiliar, weights.sum()),
+            "flagged": _ratio(weights @ self.flagged, weights.sum()),
+            "accuracy_when_ok": _ratio(weights @ (self.right & ~self.flagged), weights @ ~self.flagged),
             **self._screening(weights),
             **{
                 f"{name}[{label}]": float(values[column])
@@ -116,9 +119,10 @@ class Classification:
         if HEALTHY not in self.classes:
             return {}
         column = self.classes.index(HEALTHY)
-        healthy, cleared, unflagged = self.fitting[:, column], self.predicted == column, weights * ~self.unfamiliar
+        healthy, cleared, unflagged = self.fitting[:, column], self.predicted == column, weights * ~self.flagged
         return {
             "tumours_cleared": _ratio(unflagged @ (~healthy & cleared), weights @ ~healthy),
             "tumours_unfamiliar": _ratio(weights @ (~healthy & self.unfamiliar), weights @ ~healthy),
+            "tumours_flagged": _ratio(weights @ (~healthy & self.flagged), weights @ ~healthy),
             "healthy_called_tumour": _ratio(unflagged @ (healthy & ~cleared), weights @ healthy),
         }

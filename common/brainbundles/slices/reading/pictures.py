@@ -6,7 +6,6 @@ import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -87,7 +86,7 @@ def _grey(path: Path) -> Pixels:
         return np.asarray(image.convert("L"))
 
 
-def read_matlab(path: Path, variable: str) -> Any:
+def read_matlab(path: Path, variable: str) -> object:
     from pymatreader import read_mat
 
     return read_mat(path, variable_names=[variable]).get(variable)

@@ -6,13 +6,13 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from brainbundles.core.intervals import Estimate, estimate, estimate_all
 from brainbundles.core.progress import NOTICE
 from brainbundles.core.tables import write_table
+from brainbundles.core.types import Row, number
 from brainbundles.engines.case import ANSWERED
 from brainbundles.slices.classes import assumption, fitting
 from brainbundles.slices.metrics.classification import Classification
@@ -28,8 +28,11 @@ TITLES = {
     "auc_micro": "ROC-AUC, micro",
     "r2": "R2 of the class numbers",
     "calibration_error": "Calibration error",
+    "flagged": "Flagged",
+    "accuracy_when_ok": "Accuracy when ok",
     "unfamiliar": "Unfamiliar",
     "tumours_cleared": "Tumours cleared",
+    "tumours_flagged": "Tumours flagged",
     "tumours_unfamiliar": "Tumours unfamiliar",
     "healthy_called_tumour": "Healthy called a tumour",
     "dice": "Dice of the masks",
@@ -40,12 +43,12 @@ TITLES = {
 class ClassScores:
     """A row for each slice, whose `status` may also be "left_out", and the split that they come from."""
 
-    cases: list[dict[str, Any]]
+    cases: list[Row]
     split: str
     classes: list[str]
 
     @cached_property
-    def scored(self) -> list[dict[str, Any]]:
+    def scored(self) -> list[Row]:
         return [row for row in self.cases if row["status"] in ANSWERED]
 
     @cached_property
@@ -53,8 +56,8 @@ class ClassScores:
         return Classification(
             self.classes,
             np.array([[row[f"p_{name}"] for name in self.classes] for row in self.scored]),
-            np.array([fitting(row["truth"], self.classes) for row in self.scored]),
-            np.array([row["status"] == "unfamiliar" for row in self.scored]),
+            np.array([fitting(str(row["truth"]), self.classes) for row in self.scored]),
+            [str(row["status"]) for row in self.scored],
         )
 
     @cached_property
@@ -62,9 +65,9 @@ class ClassScores:
         """Each score with its interval. An estimate's `patients` counts groups."""
         if not self.scored:
             return {}
-        summary = estimate_all(self.classification.scores, [row["group"] for row in self.scored])
+        summary = estimate_all(self.classification.scores, [str(row["group"]) for row in self.scored])
         if masked := [row for row in self.scored if row.get("dice") is not None]:
-            summary["dice"] = estimate([row["dice"] for row in masked], [row["group"] for row in masked])
+            summary["dice"] = estimate([number(row["dice"]) for row in masked], [str(row["group"]) for row in masked])
         return summary
 
     @property

@@ -43,7 +43,7 @@ class RandPosed(RandomizableTransform):
         centre = np.full(2, (size - 1) / 2)
         matrix = np.column_stack([linear, centre - linear @ centre + self.R.uniform(-0.06, 0.06, 2) * size])
         image = cv2.warpAffine(data["image"][0], matrix, (size, size), flags=cv2.INTER_CUBIC).clip(0)
-        mask = cv2.warpAffine(data["mask"][0], matrix, (size, size))
+        mask = cv2.warpAffine(data["mask"][0], matrix, (size, size)) if data["mask"].any() else data["mask"][0]
         return data | {"image": np.asarray(image[None], np.float32), "mask": np.asarray(mask[None], np.float32)}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -33,7 +34,12 @@ class LocatingLoss(nn.Module):
         self.full, self.weight = full, weight
 
     def forward(self, logits: Tensor, mask: Tensor) -> Tensor:
-        shares = functional.adaptive_avg_pool2d(mask, (logits.shape[2], logits.shape[3]))
+        # Adaptive average pooling as two matrix products, which are several times as fast.
+        rows, columns = (
+            functional.adaptive_avg_pool1d(torch.eye(mask.shape[axis], device=mask.device), logits.shape[axis])
+            for axis in (2, 3)
+        )
+        shares = (mask @ columns).mT.matmul(rows).mT
         target = (shares / self.full).clamp(0, 1).flatten(1)
         predicted = logits.flatten(1).sigmoid()
         dice = (2 * (predicted * target).sum(1) + 0.5) / ((predicted.square() + target.square()).sum(1) + 0.5)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from brainbundles.core.catalog import FINGERPRINTS
+from brainbundles.core.catalog import FINGERPRINTS, find_bundle
 from brainbundles.core.errors import BundleError
 from brainbundles.core.settings import escaped
 from brainbundles.core.splits import SPLITS
@@ -19,7 +19,7 @@ from brainbundles.engines.training.case_set import CaseSet, already_seen
 from brainbundles.slices.audit.copies import SeenPictures
 from brainbundles.slices.audit.groups import Groups, group_slices, signatures, with_reference
 from brainbundles.slices.case import SliceCase
-from brainbundles.slices.classes import ANY_TUMOUR, HEALTHY, classes_of, conflict, fitting
+from brainbundles.slices.classes import ANY_TUMOUR, HEALTHY, UNKNOWN, classes_of, conflict, fitting
 from brainbundles.slices.phantoms import write_slice_phantoms
 from brainbundles.slices.reading.layouts import Slice, find_slices, with_split_file
 from brainbundles.slices.training.cache import SliceCache
@@ -29,8 +29,13 @@ logger = logging.getLogger(__name__)
 PHANTOMS = 40
 
 
-def labelled_slices(dataset_dir: str | Path, split_file: str | Path | None, omit: Sequence[str] = ()) -> list[Slice]:
-    """Find the slices that have a label other than those to `omit`, and are in the split file, if there is one."""
+def labelled_slices(
+    dataset_dir: str | Path, split_file: str | Path | None, omit: Sequence[str] = (), *, unlabelled: bool = False
+) -> list[Slice]:
+    """Find the slices that have a label other than those to `omit`, and are in the split file, if there is one.
+
+    With `unlabelled`, those without a label are kept too, as `UNKNOWN`.
+    """
     found = find_slices(dataset_dir, labelled=True)
     listed = found if split_file is None else with_split_file(found, split_file, dataset_dir)
     kept = [each for each in listed if each.label or each.source.suffix.lower() == ".mat"]
@@ -39,6 +44,9 @@ def labelled_slices(dataset_dir: str | Path, split_file: str | Path | None, omit
             f"{dataset_dir}: none of its {len(listed)} slices has a label. "
             "Put them in a folder for each class, or give a CSV with the columns file and label."
         )
+    if unlabelled:
+        labelled = set(kept)
+        kept = [each if each in labelled else replace(each, label=UNKNOWN) for each in listed]
     if len(listed) < len(found):
         logger.info("Left out %d slices that the split file does not list.", len(found) - len(listed))
     if len(kept) < len(listed):
@@ -60,6 +68,8 @@ class SliceSet(CaseSet):
         grouping: whether copies and patients stay on one side. The papers do without.
         omit: the labels to leave out.
         binary: whether all tumours are one class.
+        mask_weight: how many times as often a picture with an outlined tumour is drawn.
+        teacher: a bundle that labels the training slices which have no label. What it has seen is not unseen either.
     """
 
     framing: Callable[[SliceCase], SliceCase]
@@ -67,17 +77,23 @@ class SliceSet(CaseSet):
     grouping: bool = True
     omit: Sequence[str] = ()
     binary: bool = False
+    mask_weight: int = 1
+    teacher: Path | None = None
 
     def __post_init__(self) -> None:
         run, parent, grouping, omit = self.run, self.parent, self.grouping, self.omit
         with self.reading(lambda folder: write_slice_phantoms(folder, PHANTOMS)) as dataset:
             source = Path(str(dataset))
-            items = SliceCache(run, self.framing, "framing").prepared(labelled_slices(source, self.listing, omit))
+            listed = labelled_slices(source, self.listing, omit, unlabelled=self.teacher is not None)
+            items = SliceCache(run, self.framing, "framing").prepared(listed)
         items = [item for item in items if item["identity"].slice.label not in omit]  # as a Figshare file may say
         identities = with_reference([item["identity"] for item in items], None if run.resumed else self.reference)
         slices, prints = [each.slice for each in identities], signatures(identities)
         groups = group_slices(identities) if grouping else Groups.by_file(slices)
-        inherited = SeenPictures.read(parent / FINGERPRINTS) if parent else SeenPictures()
+        inherited = SeenPictures()
+        for bundle in filter(None, (parent, self.teacher)):
+            seen = SeenPictures.read(find_bundle(bundle) / FINGERPRINTS)
+            inherited = inherited.including(seen.train[:, None], seen.val[:, None])
         if not run.resumed:
             slices = split_slices(
                 [
@@ -105,10 +121,15 @@ class SliceSet(CaseSet):
                 "Put some there, or remove the class."
             )
         pictures = _pictures(items, slices, groups.pictures.tolist(), self.classes)
+        untaught = [each for each in pictures if each["slice"].label == UNKNOWN and each["split"] == "train"]
+        pictures = [each for each in pictures if each["slice"].label != UNKNOWN]
         self.train, self.val, self.test = ([each for each in pictures if each["split"] == side] for side in SPLITS)
         if not any(each["has_mask"] and each["mask"].any() for each in self.train):
             self.train = [each | {"has_mask": False} for each in self.train]  # empty masks alone would teach nothing
-        self.draws = _draws(self.train) if grouping else self.train
+        drawn = self.train + untaught
+        self.draws = _draws(drawn) if grouping else drawn
+        if self.mask_weight > 1:
+            self.draws += [each for each in self.draws if each["mask"].any()] * (self.mask_weight - 1)
         self.seen = inherited.including(prints[sides == "train"], prints[sides == "val"])
         run.config["classes"] = escaped(self.classes)
         self.record(lambda path: write_slice_split(path, slices))
@@ -126,7 +147,8 @@ def _pictures(
     for index, number in enumerate(numbers):
         copies[number].append(index)
     pictures, conflicts = [], 0
-    for indices in copies.values():
+    for alike in copies.values():
+        indices = [index for index in alike if slices[index].label != UNKNOWN] or alike
         chosen = max(indices, key=lambda index: items[index]["has_mask"])
         labels = {slices[index].label or "" for index in indices}
         conflicts += conflict(labels)

@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from brainbundles.core.errors import BundleError
 from brainbundles.core.inputs.tree import FOLD_FILE
 from brainbundles.core.splits import SPLITS, Assignment, complete_split
 from brainbundles.core.tables import write_table
-from brainbundles.slices.classes import ANY_TUMOUR
+from brainbundles.slices.classes import ANY_TUMOUR, UNKNOWN
 from brainbundles.slices.reading.layouts import Slice
 from brainbundles.slices.reading.pictures import read_matlab
 
@@ -25,9 +24,16 @@ MENDABLE = 0.1
 
 
 def split_slices(
-    slices: Sequence[Slice], *, binding: bool = False, fold: int | None = None, folds: int = 5, **draw: Any
+    slices: Sequence[Slice],
+    *,
+    val_fraction: float,
+    test_fraction: float,
+    seed: int,
+    fold: int | None = None,
+    folds: int = 5,
+    binding: bool = False,
 ) -> list[Slice]:
-    """Return `slices`, which name their groups, each with a split. `draw` holds `complete_split`'s other settings.
+    """Return `slices`, which name their groups, each with a split.
 
     A group that is declared on several sides goes to the most held-out of them. If that takes many files from
     training, and the declared split is not `binding`, all are drawn anew.
@@ -49,11 +55,13 @@ def split_slices(
         sides = {group: "test" if side == "test" else published.get(group, "train") for group, side in sides.items()}
     else:
         declared = set(sides.values())
-        draw |= {"test_fraction": 0.0} if declared & {"train", "test"} else {}
-        draw |= {"val_fraction": 0.0} if "val" in declared else {}
+        test_fraction = 0.0 if declared & {"train", "test"} else test_fraction
+        val_fraction = 0.0 if "val" in declared else val_fraction
         for groups in _by_class(slices).values():
             stratum = {group: Assignment(group, sides[group]) for group in groups}
-            drawn = complete_split(stratum, fold=fold, folds=folds, **draw)
+            drawn = complete_split(
+                stratum, val_fraction=val_fraction, test_fraction=test_fraction, seed=seed, fold=fold, folds=folds
+            )
             sides |= {group: row.split for group, row in drawn.items()}
     return [replace(each, split=sides[each.group]) for each in slices]
 
@@ -62,7 +70,7 @@ def _by_class(slices: Sequence[Slice]) -> Mapping[str | None, list[str]]:
     """List the groups under the label that most of their slices have."""
     labels: dict[str, Counter[str | None]] = defaultdict(Counter)
     for each in slices:
-        labels[each.group][each.label] += each.label not in (None, ANY_TUMOUR)
+        labels[each.group][each.label] += each.label not in (None, ANY_TUMOUR, UNKNOWN)
     strata = defaultdict(list)
     for group, counts in labels.items():
         strata[counts.most_common(1)[0][0]].append(group)
@@ -77,7 +85,7 @@ def _published_folds(slices: Sequence[Slice], fold: int, folds: int) -> dict[str
     path = next(filter(Path.is_file, (folder / FOLD_FILE, *(up / FOLD_FILE for up in folder.parents[:2]))), None)
     if path is None:
         return {}
-    numbers = np.ravel(read_matlab(path, "cvind"))
+    numbers = np.array(read_matlab(path, "cvind")).ravel()
     if numbers.dtype.kind not in "iuf" or not all(0 < int(each.source.stem) <= len(numbers) for each in slices):
         raise BundleError(f"{path}: does not give a fold for each slice. Restore it, or move it away.")
     if folds != numbers.max():

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import cast
 
 import numpy as np
 from ignite.engine import Engine
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from brainbundles.core.overlap import mask_dice
 from brainbundles.engines.processes import gathered
 from brainbundles.engines.training.validation import SeveralScores
+from brainbundles.slices.case import SliceCase
 from brainbundles.slices.heads.calibration import fit_temperature, log_likelihoods
 from brainbundles.slices.transforms.masks import MapToRegiond
 
@@ -24,9 +26,9 @@ class ClassFit(SeveralScores):
         self.overlaps: list[float] = []
 
     def iteration_completed(self, engine: Engine) -> None:
-        self.update(engine.state.output)  # ignite would take a list apart
+        self.update(cast(list[SliceCase], engine.state.output))  # ignite would take a list apart
 
-    def update(self, output: Any) -> None:
+    def update(self, output: Sequence[SliceCase]) -> None:
         for item in output:
             if "error" in item:
                 raise item["error"]

@@ -17,13 +17,19 @@ FIELD_MM = 250
 
 
 class MapToRegiond(Transform):
-    """Scale `map` up to `region`. Its peak becomes 1, so that a slice that is called a tumour has one marked."""
+    """Scale `map` up to `region`. Its peak becomes 1, so that a slice that is called a tumour has one marked.
+
+    What lies above the share `level` of the peak comes to lie above 0.5, and so in the mask.
+    """
+
+    def __init__(self, level: float = 0.5) -> None:
+        self.level = level
 
     def __call__(self, data: SliceCase) -> SliceCase:
         if "map" not in data:
             raise BundleError("this network gives no map of the tumour. Train with --locate true, or change --masking.")
         chances = special.expit(cv2.resize(data["map"][0], data["image"].shape[:0:-1]))
-        return data | {"region": chances / max(chances.max(), 1e-12)}
+        return data | {"region": np.minimum(chances / max(2 * self.level * chances.max(), 1e-12), 1)}
 
 
 class MorphologyRegiond(Transform):

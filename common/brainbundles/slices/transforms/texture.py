@@ -14,7 +14,7 @@ from brainbundles.slices.reading.framing import Frame
 Plane = NDArray[np.float32]
 # Clockwise from the top left, for the bits of value 1 to 128.
 NEIGHBOURS = ((-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1))
-PIXELS_AT_ONCE = 256
+PIXELS_AT_ONCE = 512
 
 
 class TextureTransform(Transform):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +23,7 @@ MIN_TUMOUR, MIN_BRAIN, CLEARANCE = 200, 4000, 3
 def with_scalp(scan: NDArray[np.float32], random: np.random.Generator) -> NDArray[np.float32]:
     """Draw a skull and a scalp around a stripped brain, since most slices in use have them."""
 
-    def field(sigma: float) -> NDArray[Any]:
+    def field(sigma: float) -> NDArray[np.float64]:
         noise = ndimage.gaussian_filter(random.normal(size=scan.shape), sigma)
         return noise / noise.std()
 

@@ -1,0 +1,1 @@
+"""Makes the slices that the public sets lack."""

@@ -243,9 +243,11 @@ def test_a_slice_fails_alone_in_its_batch(classifier, slices, monkeypatch):
     from brainbundles.slices.batches import BatchEvaluator
 
     finished = BatchEvaluator._finished
-    monkeypatch.setattr(
-        BatchEvaluator, "_finished", lambda self, case: 1 / 0 if case["slice"].case == "a" else finished(self, case)
-    )
+
+    def failing_on_a(self, cases):
+        return 1 / 0 if any(case["slice"].case == "a" for case in cases) else finished(self, cases)
+
+    monkeypatch.setattr(BatchEvaluator, "_finished", failing_on_a)
     rows = brainbundles.predict(slices, classifier.bundle, "out", **QUICK)
     assert [row["label"] for row in rows] == [None, "glioma", "glioma"] and "ZeroDivisionError" in rows[0]["message"]
 

@@ -86,6 +86,17 @@ def test_the_cache_follows_the_weights_and_survives_damage(tmp_path, monkeypatch
     torch.testing.assert_close(ExamInferer(precision="float32")(x, network), before + 1)
 
 
+def test_the_cache_keeps_a_model_that_is_in_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("brainbundles.engines.runtimes.compiled.CACHED_MODELS", 2)
+    used, *others = (SASNet(3, widths=[8, 8]).eval() for _ in range(3))
+    ExamInferer(precision="float32")(x := torch.randn(1, 4, 8, 8, 8), used)
+    (first,) = tmp_path.rglob("*.model")
+    for network in (others[0], used, others[1]):
+        ExamInferer(precision="float32")(x, network)
+    assert first.exists() and len(list(tmp_path.rglob("*.model"))) == 2
+
+
 def test_prediction_loads_no_telemetry_and_opens_no_connection(trained, phantoms, tmp_path):
     script = f"""
 import importlib.util, sys

@@ -93,5 +93,6 @@ def test_a_small_leak_is_mended_and_a_large_one_drawn_anew(tmp_path):
 def test_figshares_fold_file_is_followed_without_dividing_a_patient(tmp_path):
     savemat(tmp_path / "cvind.mat", {"cvind": [[1, 2, 2, 3, 4, 5]]})
     slices = [Slice(f"{n}.mat", tmp_path / f"{n}.mat", group=group) for n, group in enumerate("aabcde", 1)]
-    held_out = [[each.split == "val" for each in split_slices(slices, fold=fold)] for fold in (0, 1)]
+    draw = {"val_fraction": 0.1, "test_fraction": 0.1, "seed": 0}
+    held_out = [[each.split == "val" for each in split_slices(slices, fold=fold, **draw)] for fold in (0, 1)]
     assert held_out == [[1, 1, 0, 0, 0, 0], [0, 0, 1, 0, 0, 0]]

@@ -74,6 +74,8 @@ class CompiledNetwork:
         path = user_cache_path("brainbundles") / f"{key}.model"
         if stored := _read_cache(path):
             compiled = import_model(stored, precision)
+            with contextlib.suppress(OSError):
+                path.touch()  # the models that have gone unused for longest are dropped first
         else:
             # float32 at the ends would cost a 16-bit network a fifth more memory.
             ends = import_openvino().preprocess.PrePostProcessor(_converted(network, example, shape, ranges))

@@ -30,7 +30,16 @@ from brainbundles.slices.reading.layouts import find_slices
 from brainbundles.slices.reports.scores import TITLES, ClassScores
 from scripts.configs.slice_recipes import RECIPES
 from scripts.configs.write import RESULTS
-from scripts.reproduce.cutting.tables import SETS, SPLIT, brats_rows, halves_rows, head_rows, public_rows, table
+from scripts.reproduce.cutting.tables import (
+    SETS,
+    SPLIT,
+    brats_rows,
+    halves_rows,
+    head_rows,
+    public_rows,
+    table,
+    unmasked_head_rows,
+)
 from scripts.reproduce.publishing import publish, ship
 
 BY_FILE = {"grouping": False, "use_folders": False, "val_fraction": 0.0, "test_fraction": 0.2, "epochs": 4}
@@ -79,10 +88,11 @@ PAPERS = {
 def train(data: str, start: str, runs: str, *names: str) -> None:
     """The test rows are left out, so that training shows no score on them."""
     for name in names:
-        # BraTS outlines its tumours by other rules than Figshare, whose masks crf_resnet_xgb is judged by.
-        brats = [] if name == "crf_resnet_xgb" else [brats_rows]
-        path = Path(runs, "slices.csv" if brats else "without-brats.csv").resolve()
-        table(Path(data).resolve(), path, ("train", "val"), [public_rows, halves_rows, *brats, head_rows])
+        # BraTS and TCGA outline their tumours by other rules than Figshare, whose masks crf_resnet_xgb is judged by.
+        strict = name == "crf_resnet_xgb"
+        path = Path(runs, "figshare-masks.csv" if strict else "slices.csv").resolve()
+        cut = [unmasked_head_rows] if strict else [brats_rows, head_rows]
+        table(Path(data).resolve(), path, ("train", "val"), [public_rows, halves_rows, *cut])
         settings = {"init": Path(start, name), "cache_dir": Path(runs, "cache"), **FINE_TUNING[name]}
         train_or_resume(name, path, Path(runs, name), **settings)
 

@@ -61,6 +61,10 @@ def head_rows(data: Path, splits: Sequence[str], folder: Path, sets: Sequence[st
                 yield from (cut | {"patient": patient, "split": split} for cut in cuts)
 
 
+def unmasked_head_rows(data: Path, splits: Sequence[str], folder: Path) -> Rows:
+    return (row | {"mask": ""} for row in head_rows(data, splits, folder))
+
+
 def table(data: Path, path: Path, splits: Sequence[str], sources: Iterable[Source]) -> Path:
     """Write the table `path`, unless it is there, with the slices that it needs in the folder `cut` beside it."""
     if not path.exists():

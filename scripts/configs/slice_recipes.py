@@ -265,6 +265,7 @@ RECIPES = {
                 "xgboost": ours(
                     "slices.heads.boosted.BoostedResNet",
                     view=64,
+                    types_only=True,
                     precision=ours("engines.hardware.cpu_precision", **refs("precision")),
                     resnet=ours("slices.heads.fast_resnet.FastResNet", **refs("runtime")),
                 )

@@ -47,10 +47,10 @@ SETS = ("notumour/train", "notumour/val", "raw/val", "raw/train", "brats/train",
 TESTS = ("brats/test", "raw/test")
 FINE_TUNING: Config = {"allow_missing": True, "calibrate": False}
 _FIRST = {"learning_rate": 0.002, "val_interval": 8}
-_SECOND = {"learning_rate": 0.0015, "frozen_norms": 1.0, "val_interval": 11}
+_SECOND = {"learning_rate": 0.0015, "frozen_norms": 1.0, "val_interval": 3}
 # Each stage starts from the one before. Small patches learn faster, and large ones then teach the context.
 STAGES: dict[str, list[Config]] = {
-    "sasnet": [_FIRST | {"epochs": 16, "patch_size": [56] * 3, "batch_size": 5}, _SECOND | {"epochs": 11}],
+    "sasnet": [_FIRST | {"epochs": 16, "patch_size": [56] * 3, "batch_size": 5}, _SECOND | {"epochs": 3}],
     "sasnet_2d": [_FIRST | {"epochs": 8}],
 }
 PAPER_PIXEL_ACCURACY = 0.9923

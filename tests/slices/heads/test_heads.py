@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from brainbundles.slices.heads.calibration import Calibration, fit_temperature, probabilities
+from brainbundles.slices.heads.boosted import BoostedResNet
+from brainbundles.slices.heads.calibration import Calibration, fit_temperature, probabilities, shared_out
 from brainbundles.slices.heads.familiarity import Familiarity
 from brainbundles.slices.heads.review import LOWEST, MAX_FLAGGED, fit_review_limit
 
@@ -47,3 +48,16 @@ def test_the_limit_of_review_flags_just_enough_and_never_too_many(wrong, flagged
     fitting = np.eye(2, dtype=bool)[(np.arange(100) < wrong).astype(int)]
     limit = fit_review_limit(np.column_stack([confidence, 1 - confidence])[::-1], fitting[::-1])
     assert np.sum(confidence < limit) == flagged and limit >= LOWEST
+
+
+def test_a_head_for_types_leaves_the_chance_of_a_tumour_as_it_is():
+    logits = shared_out(np.log([[0.1, 0.1, 0.6, 0.2]]), [0, 1, 3], np.log([[5.0, 3.0, 2.0]]))
+    assert probabilities(logits)[0] == pytest.approx([0.2, 0.12, 0.6, 0.08])
+
+
+@pytest.mark.parametrize(
+    ("classes", "columns"), [(["a", "notumor", "z"], [0, 2]), (["notumor", "tumor"], [0, 1]), (["a", "b"], [0, 1])]
+)
+def test_a_head_keeps_to_the_types_only_where_there_are_several(classes, columns):
+    assert BoostedResNet(types_only=True).columns(classes) == columns
+    assert BoostedResNet().columns(classes) == list(range(len(classes)))

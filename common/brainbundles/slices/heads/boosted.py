@@ -36,6 +36,7 @@ class BoostedResNet(Classifier):
         trees: the rounds of boosting.
         precision: that of the ResNet, which runs on the CPU.
         resnet: gives the ResNet's features function for a precision.
+        types_only: whether to leave it to the network to find a slice healthy. A view of a false mask tells little.
     """
 
     files = ("attention.npz", "xgboost.ubj")
@@ -47,9 +48,10 @@ class BoostedResNet(Classifier):
         trees: int = 200,
         precision: str = "float32",
         resnet: Callable[[str], Callable[[Tensor], Tensor]] = resnet_features,
+        types_only: bool = False,
     ) -> None:
         super().__init__()
-        self.scales, self.view, self.trees = scales, view, trees
+        self.scales, self.view, self.trees, self.types_only = scales, view, trees, types_only
         self.resnet = functools.cache(functools.partial(resnet, precision))
 
     def _views(self, item: SliceCase) -> list[NDArray[np.float32]]:

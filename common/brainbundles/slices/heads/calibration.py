@@ -31,6 +31,13 @@ def fit_temperature(logits: NDArray[np.floating], fitting: NDArray[np.bool_]) ->
     return float(TEMPERATURES[np.argmax(likelihoods - 0.5 * (np.log(TEMPERATURES) / PRIOR) ** 2)])
 
 
+def shared_out(logits: NDArray[np.floating], columns: list[int], shares: NDArray[np.floating]) -> NDArray[np.float64]:
+    """Divide the probability that `columns` have together anew, by the logits `shares`."""
+    result = logits.astype(np.float64)
+    result[:, columns] = shares + (np.logaddexp.reduce(result[:, columns], 1) - np.logaddexp.reduce(shares, 1))[:, None]
+    return result
+
+
 @dataclass(frozen=True)
 class Calibration:
     """The `offsets` only move probability between the classes in `types`, so that of any tumour stays as it was."""
@@ -54,10 +61,7 @@ class Calibration:
 
     def __call__(self, logits: NDArray[np.floating]) -> NDArray[np.float64]:
         scaled = logits.astype(np.float64) / self.temperature
-        if self.types:
-            before, after = scaled[:, self.types], scaled[:, self.types] + self.offsets
-            scaled[:, self.types] = after + (np.logaddexp.reduce(before, 1) - np.logaddexp.reduce(after, 1))[:, None]
-        return scaled
+        return shared_out(scaled, self.types, scaled[:, self.types] + self.offsets) if self.types else scaled
 
 
 NONE = Calibration(1.0, [], [])

@@ -10,17 +10,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brainbundles.slices.case import SliceCase
+from brainbundles.slices.classes import HEALTHY
 
 Vectors = NDArray[np.float32]
 
 
 class Classifier:
-    """Base class. What `fit` learns lies in `arrays`, which are stored without pickles."""
+    """Base class. What `fit` learns lies in `arrays`, which are stored without pickles.
+
+    With `types_only`, it learns from tumours alone and names their type. The network says whether there is one.
+    """
 
     files: ClassVar[tuple[str, ...]]
+    types_only = False
 
     def __init__(self) -> None:
         self.arrays: dict[str, NDArray[np.floating]] = {}
+
+    def columns(self, classes: Sequence[str]) -> list[int]:
+        """Return the places of the classes that it tells apart."""
+        types = [column for column, name in enumerate(classes) if name != HEALTHY]
+        return types if self.types_only and len(types) > 1 else list(range(len(classes)))
 
     def describe(self, items: Sequence[SliceCase]) -> Vectors:
         """Return a row for each predicted slice."""

@@ -25,7 +25,7 @@ from brainbundles.engines.weights import load_tensors, save_tensors
 from brainbundles.slices.batches import BatchStep, predict_batch
 from brainbundles.slices.case import SliceCase, Step, best_class
 from brainbundles.slices.classes import HEALTHY
-from brainbundles.slices.heads.calibration import NONE, Calibration, fit_temperature, probabilities
+from brainbundles.slices.heads.calibration import NONE, Calibration, fit_temperature, probabilities, shared_out
 from brainbundles.slices.heads.classifiers import Classifier
 from brainbundles.slices.heads.decoys import make_decoy
 from brainbundles.slices.heads.familiarity import Familiarity
@@ -71,10 +71,13 @@ def _parts(head: str, heads: Mapping[str, Classifier]) -> list[str]:
     return parts
 
 
-def _logits(name: str, heads: Mapping[str, Classifier], items: Sequence[SliceCase]) -> NDArray[np.floating]:
-    if name == SOFTMAX:
-        return np.array([item["pred"] for item in items])
-    return heads[name].logits(heads[name].describe(items))
+def _logits(head: Classifier | None, items: Sequence[SliceCase], classes: Sequence[str]) -> NDArray[np.floating]:
+    """Without a `head`, they are the network's own."""
+    own = np.array([item["pred"] for item in items])
+    if head is None:
+        return own
+    logits, columns = head.logits(head.describe(items)), head.columns(classes)
+    return logits if len(columns) == len(classes) else shared_out(own, columns, logits)
 
 
 def _mean_logits(
@@ -124,7 +127,7 @@ class HeadFitter:
         return {"labels": labels.astype(np.float32)} | {name: head.describe(batch) for name, head in self.heads.items()}
 
     def _scored(self, batch: list[SliceCase]) -> Columns:
-        return {name: _logits(name, self.heads, batch) for name in (SOFTMAX, *self.heads)}
+        return {name: _logits(self.heads.get(name), batch, self.slices.classes) for name in (SOFTMAX, *self.heads)}
 
     def _calibrate(self, scored: Mapping[str, NDArray[np.floating]]) -> None:
         right, weights = np.array([item["label"] for item in self.slices.val]), group_weights(self.slices.val)
@@ -142,7 +145,9 @@ class HeadFitter:
         val = self.slices.val
         known = self._predicted(_sample(self.slices, MAX_FITTED if self.heads else MAX_SCANS), self._described)
         for name, head in self.heads.items():
-            head.fit(np.asarray(known[name], np.float32), known["labels"].astype(np.intp), len(self.slices.classes))
+            rows = np.isin(known["labels"], columns := head.columns(self.slices.classes))
+            labels = np.searchsorted(columns, known["labels"][rows])
+            head.fit(np.asarray(known[name][rows], np.float32), labels, len(columns))
         self.calibrations = dict.fromkeys((SOFTMAX, *self.heads), NONE)
         scans = known["features"]
         if val:
@@ -204,7 +209,8 @@ class Classifyd(BatchStep):
         features = _features(items)
         if features.shape[1] != self.familiarity.means.shape[1]:
             raise BundleError(f"{self.path}: does not fit this network and inferer. Use those of its training.")
-        logits = _mean_logits({name: _logits(name, self.heads, items) for name in self.parts}, self.calibrations)
+        answers = {name: _logits(self.heads.get(name), items, self.classes) for name in self.parts}
+        logits = _mean_logits(answers, self.calibrations)
         odd = self.familiarity.oddness(features) > self.familiarity.limit
         return list(map(self._judged, items, probabilities(self.joint(logits)).tolist(), odd))
 

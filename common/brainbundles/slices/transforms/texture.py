@@ -53,7 +53,8 @@ class GaborMaxd(TextureTransform):
         self.basis = torch.tensor(basis[kept].reshape(-1, 1, *x.shape), dtype=torch.float32)
 
     def planes(self, plane: Plane) -> Plane:
-        responses = functional.conv2d(torch.tensor(plane)[None], self.basis, padding=self.radius).flatten(1)
+        # Without AVX-512, a convolution that pads so widely itself takes a hundred times as long.
+        responses = functional.conv2d(torch.tensor(np.pad(plane, self.radius))[None], self.basis).flatten(1)
         largest = [(self.mixtures @ some).amax(0) for some in responses.split(PIXELS_AT_ONCE, dim=1)]
         return torch.cat(largest).view(1, *plane.shape).numpy()
 

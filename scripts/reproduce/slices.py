@@ -43,7 +43,14 @@ from scripts.reproduce.cutting.tables import (
 from scripts.reproduce.publishing import publish, ship
 
 BY_FILE = {"grouping": False, "use_folders": False, "val_fraction": 0.0, "test_fraction": 0.2, "epochs": 4}
-FINE_TUNING: dict[str, Overrides] = {}
+# `keep` was chosen on the validation rows. More of the starting weights clears fewer tumours, and raises more alarms.
+FINE_TUNING: dict[str, Overrides] = {
+    "saetcn": {"epochs": 14, "mask_weight": 2, "keep": 0.3},
+    "btcnn": {"epochs": 9, "mask_weight": 2, "keep": 0.15},
+    "pcnn_svm": {"epochs": 7, "mask_weight": 2, "keep": 0.3},
+    "ivgg": {"epochs": 9, "mask_weight": 2, "keep": 0.3},
+    "crf_resnet_xgb": {"epochs": 9, "mask_weight": 3, "keep": 0.3, "learning_rate": 0.002},
+}
 HEADS = "Real heads, T1c"
 
 
@@ -94,7 +101,7 @@ def train(data: str, start: str, runs: str, *names: str) -> None:
         cut = [unmasked_head_rows] if strict else [brats_rows, head_rows]
         table(Path(data).resolve(), path, ("train", "val"), [public_rows, halves_rows, *cut])
         settings = {"init": Path(start, name), "cache_dir": Path(runs, "cache"), **FINE_TUNING[name]}
-        train_or_resume(name, path, Path(runs, name), **settings)
+        train_or_resume(name, path, Path(runs, name), val_interval=settings["epochs"], **settings)
 
 
 def results(

@@ -167,7 +167,7 @@ RECIPES = {
     "pcnn_svm": Recipe(
         description="PCNN with a softmax, KNN or SVM head: glioma, meningioma, pituitary tumour or none.",
         network="networks.pcnn.PCNN",
-        pipeline={"heads": KNN | {"svm": ours("slices.heads.classifiers.LinearSVM")}, "head": "svm"},
+        pipeline={"heads": KNN | {"svm": ours("slices.heads.classifiers.LinearSVM", types_only=True)}, "head": "svm"},
         inferer={"every_relu": True},
         shape={
             "size": 128,
@@ -189,6 +189,7 @@ RECIPES = {
                 stride=1,
                 dense=[],
                 locate=False,
+                heads=KNN | {"svm": ours("slices.heads.classifiers.LinearSVM")},
                 augmentation=compose(
                     monai(
                         "RandAffined", prob=1.0, scale_range=[0.1] * 2, translate_range=[3] * 2, shear_range=[0.1] * 2

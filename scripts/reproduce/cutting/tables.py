@@ -9,6 +9,7 @@ from brainbundles.core.progress import progress_bar
 from brainbundles.core.splits import declared_split
 from brainbundles.core.tables import read_table, write_table
 from brainbundles.exams.reading.layouts import find_exams
+from brainbundles.slices.classes import ANY_TUMOUR
 from brainbundles.slices.reading.layouts import Slice, find_slices, with_split_file
 from scripts.configs.write import BUNDLES
 from scripts.reproduce.cutting.brats import cut_slices
@@ -41,12 +42,18 @@ def halves_rows(data: Path, splits: Sequence[str], folder: Path) -> Rows:
         yield from (row | {"group": each.group, "split": "train"} for row in rows)
 
 
+def _untyped(row: dict[str, str]) -> dict[str, str]:
+    """Every cut tumour is a glioma. In validation, that would pull the types' calibration towards glioma."""
+    return row | {"label": ANY_TUMOUR} if (row["split"], row["label"]) == ("val", "glioma") else row
+
+
 def brats_rows(data: Path, splits: Sequence[str], folder: Path) -> Rows:
     exams = {exam.case: exam for exam in find_exams(data / "brats")}
     rows = sorted(declared_split(list(exams), BRATS_SPLIT).items())
     for seed, (case, row) in enumerate(progress_bar("Cutting", len(rows), rows)):
         if row.split in splits:
-            yield from (cut | row._asdict() for cut in cut_slices(exams[case], folder / "brats" / row.patient, seed))
+            cuts = cut_slices(exams[case], folder / "brats" / row.patient, seed)
+            yield from (_untyped(cut | row._asdict()) for cut in cuts)
 
 
 def head_rows(data: Path, splits: Sequence[str], folder: Path, sets: Sequence[str] = ("raw", "notumour")) -> Rows:
@@ -58,7 +65,7 @@ def head_rows(data: Path, splits: Sequence[str], folder: Path, sets: Sequence[st
                 cuts = cut_head(
                     data / row["case"], folder / row["case"], sequence=sequence, only_axial=split != "train"
                 )
-                yield from (cut | {"patient": patient, "split": split} for cut in cuts)
+                yield from (_untyped(cut | {"patient": patient, "split": split}) for cut in cuts)
 
 
 def unmasked_head_rows(data: Path, splits: Sequence[str], folder: Path) -> Rows:

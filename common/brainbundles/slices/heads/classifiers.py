@@ -87,9 +87,9 @@ class LinearSVM(Classifier):
 
     files = ("svm.npz",)
 
-    def __init__(self, c: float = 0.01) -> None:
+    def __init__(self, c: float = 0.01, types_only: bool = False) -> None:
         super().__init__()
-        self.c = c
+        self.c, self.types_only = c, types_only
 
     def fit(self, vectors: Vectors, labels: NDArray[np.intp], classes: int) -> None:
         from sklearn.svm import LinearSVC

@@ -86,10 +86,11 @@ def own_row(title: str, pipeline: Pipeline, exams: Sequence[Exam], baseline: Tim
 
 
 def dice(exams: str, bundle: str) -> None:
+    """EXAMS are the bundle's validation exams, since the default precision was chosen on them."""
     print("| Precision | Mean Dice |\n|---|---|")
     for name, settings in {"The default": {}, "Plain float32": {"runtime": "plain", "precision": "float32"}}.items():
         with tempfile.TemporaryDirectory() as scratch:
-            scores = brainbundles.evaluate(bundle, exams, output_dir=scratch, **settings)
+            scores = brainbundles.evaluate(bundle, exams, split="val", output_dir=scratch, **settings)
         print(f"| {name} | {scores.summary['dice_mean'].mean:.4f} |", flush=True)
 
 

@@ -10,6 +10,7 @@ from brainbundles import BundleError
 from brainbundles.exams.metrics.lesion_sizes import Part
 from brainbundles.follow.burden import target_diameters
 from brainbundles.follow.response import Disease, respond
+from brainbundles.follow.visit import Anatomy
 from tests.browser import Page, needs_chromium
 from tests.lesions import motion, phantom, save_visit
 from tests.support import save, save_exam, table, voxels
@@ -135,3 +136,22 @@ def test_diameters_cross_necrosis_but_not_a_cavity():
     assert target_diameters(rim, radius <= 20, spacing)[:2] == pytest.approx((40, 40), abs=1.2)
     # The longest line within the rim is a tangent to the cavity.
     assert target_diameters(rim, rim.inside, spacing).long == pytest.approx(2 * (20**2 - 17**2) ** 0.5, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("later", "responses"),
+    [
+        ([[(HERE, 30, 3), (THERE, 7, 2)]] * 2, ["not_assessable", "progression"]),
+        ([[(HERE, 30, 3), (THERE, 7, 3)]], ["progression"]),
+        ([[(HERE, 36, 3)]], ["progression"]),
+        # Three balls of 21 mm have 47% more burden than one of 30 mm, and 3% more volume.
+        ([[((30, 20 + step, 10), 21, 3) for step in (-24, 0, 24)]], ["not_assessable"]),
+    ],
+)
+def test_predicted_masks_need_a_clear_sign_of_progression(later, responses, tmp_path, monkeypatch):
+    monkeypatch.setattr(Anatomy, "predicted", property(lambda self: True, lambda self, value: None), raising=False)
+    for number, lesions in enumerate([[(HERE, 30, 3)], *later], start=1):
+        save_visit(tmp_path / f"in/sub-01/ses-{number}", *lesions)
+    changes = brainbundles.follow("in", "out", masks="in").changes
+    assert [row["response"] for row in changes] == responses
+    assert all(("Check them" in row["message"]) == (row["response"] != "progression") for row in changes)

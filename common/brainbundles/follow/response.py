@@ -11,12 +11,14 @@ from brainbundles.exams.metrics.lesion_sizes import WHOLE
 from brainbundles.exams.reports.row import volume_columns
 from brainbundles.exams.task import MENINGIOMA, METASTASES, Task
 from brainbundles.exams.transforms.registration import GOOD_AGREEMENT
+from brainbundles.follow.equivocal import has_grown, is_clearly_new
 from brainbundles.follow.matching import Change, compare_lesions, unseen
 from brainbundles.follow.visit import ENHANCING, Anatomy, FollowedVisit, usable
 
 MEASURABLE_MM = 10.0
 PROGRESSION, MINOR, PARTIAL = 1.25, 0.75, 0.5
 NOT_ASSESSABLE = "not_assessable"
+EQUIVOCAL = "The model's masks may differ that much without any change. Check them, and give them as --masks."
 MATCH_COLUMNS = ("patient", "case", "lesion", "event", "earlier_case", "earlier_lesions")
 
 
@@ -141,8 +143,12 @@ class Course:
         ]
         history, disease = [self.disease(each, self.measured) for _, each in earlier], self.disease(now, self.measured)
         response, reason = respond(history, disease, minor=self.basis == "flair")
+        clear = response == "progression" and has_grown([each for _, each in earlier], now, self.measured)
         if cause := self._further_progression(change, baseline, previous, now):
             response, reason = "progression", f"{cause} {reason}" if response == "progression" else cause
+            clear = clear or not change.new or is_clearly_new(change, now, self.measurable_mm)
+        if response == "progression" and not clear and (previous.predicted or now.predicted):
+            response, reason = NOT_ASSESSABLE, f"{reason} {EQUIVOCAL}"
         over_nadir = percent(disease.burden, min(each.burden for each in history))
         return {
             "response": response,

@@ -23,6 +23,7 @@ import fire
 import brainbundles
 from brainbundles.core.catalog import WEIGHTS, find_bundle
 from brainbundles.core.files import write_json
+from brainbundles.engines.hardware import cpu_precision
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.reading.layouts import find_exams
 from brainbundles.exams.task import SEQUENCES
@@ -110,9 +111,10 @@ def main(
         baseline = stock_row("stock", chosen[:STOCK_CASES])
         own_row("`sasnet`", ours(), chosen[:cases], baseline, repeats)
     if "variants" in parts:
+        floats = cpu_precision("auto")
         with tempfile.TemporaryDirectory() as rival:
             variants = {
-                "`sasnet --precision bfloat16`": ours("--precision", "bfloat16"),
+                f"`sasnet --precision {floats}`": ours("--precision", floats),
                 "`sasnet --careful`": ours("--careful"),
                 "`sasnet_2d`": ours("--bundle", "sasnet_2d"),
                 "SegResNet, tuned alike": ours("--bundle", tuned_segresnet(Path(rival))),

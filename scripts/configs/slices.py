@@ -165,6 +165,7 @@ def train(recipe: Recipe) -> Config:
             "slices.heads.head.HeadFitter",
             _desc_="Fits the heads, their calibration and the limit of familiarity.",
             **refs("slices", "network", "inferer", "framing", "features", "masking", "heads", "head"),
+            familiar=0.99,
         ),
         "checkpoints": ours(
             "engines.training.checkpoints.Checkpoints",

@@ -51,6 +51,8 @@ FINE_TUNING: dict[str, Overrides] = {
     "ivgg": {"epochs": 9, "mask_weight": 2, "keep": 0.3},
     "crf_resnet_xgb": {"epochs": 9, "mask_weight": 3, "keep": 0.3, "learning_rate": 0.002},
 }
+# Some cut slices show only a neck or the top of a skull. A limit that let those through would pass photographs too.
+FAMILIAR = {"head_fitter#familiar": 0.94}
 HEADS = "Real heads, T1c"
 
 
@@ -100,7 +102,7 @@ def train(data: str, start: str, runs: str, *names: str) -> None:
         path = Path(runs, "figshare-masks.csv" if strict else "slices.csv").resolve()
         cut = [unmasked_head_rows] if strict else [brats_rows, head_rows]
         table(Path(data).resolve(), path, ("train", "val"), [public_rows, halves_rows, *cut])
-        settings = {"init": Path(start, name), "cache_dir": Path(runs, "cache"), **FINE_TUNING[name]}
+        settings = {"init": Path(start, name), "cache_dir": Path(runs, "cache"), **FAMILIAR, **FINE_TUNING[name]}
         train_or_resume(name, path, Path(runs, name), val_interval=settings["epochs"], **settings)
 
 

@@ -26,7 +26,11 @@ class Familiarity:
 
     @classmethod
     def fit(
-        cls, scans: NDArray[np.floating], decoys: NDArray[np.floating], held_out: NDArray[np.floating]
+        cls,
+        scans: NDArray[np.floating],
+        decoys: NDArray[np.floating],
+        held_out: NDArray[np.floating],
+        kept: float = KEPT,
     ) -> Familiarity:
         """Fit the Gaussians to `scans` and `decoys`, and the limit to `held_out`. Each has a row per picture."""
         spread = scans.std(0, dtype=np.float64) + 1e-3
@@ -37,10 +41,14 @@ class Familiarity:
             shrunk = variances + max(ridge, (len(spread) / len(features)) ** 2 / 10)
             whiteners.append(axes / np.sqrt(shrunk) / spread[:, None])
         unlimited = cls(np.array([scans.mean(0), decoys.mean(0)], np.float32), np.array(whiteners, np.float32))
-        middle, high = np.quantile(unlimited.oddness(held_out), [0.5, KEPT])
+        return unlimited.limited(held_out, kept)
+
+    def limited(self, held_out: NDArray[np.floating], kept: float) -> Familiarity:
+        """Return it with a limit that leaves the share `kept` of pictures like `held_out` familiar."""
+        middle, high = np.quantile(self.oddness(held_out), [0.5, kept])
         # A quantile of few pictures falls short of the true one.
         margin = (high - middle) * 2 / len(held_out) ** 0.5 + 1 / len(held_out)
-        return cls(unlimited.means, unlimited.whiteners, float(high + margin))
+        return Familiarity(self.means, self.whiteners, float(high + margin))
 
     def oddness(self, features: NDArray[np.floating]) -> NDArray[np.float32]:
         """Return each row's Mahalanobis distance from the scans less that from the decoys, per root feature."""

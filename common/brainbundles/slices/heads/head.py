@@ -28,7 +28,7 @@ from brainbundles.slices.classes import HEALTHY
 from brainbundles.slices.heads.calibration import NONE, Calibration, fit_temperature, probabilities, shared_out
 from brainbundles.slices.heads.classifiers import Classifier
 from brainbundles.slices.heads.decoys import make_decoy
-from brainbundles.slices.heads.familiarity import Familiarity
+from brainbundles.slices.heads.familiarity import KEPT, Familiarity
 from brainbundles.slices.heads.review import fit_review_limit
 from brainbundles.slices.reading.layouts import Slice
 from brainbundles.slices.reading.pictures import Picture, Pixels
@@ -94,6 +94,7 @@ class HeadFitter:
         features: the rest of the preprocessing.
         masking: what marks the tumour for the heads.
         head: the head that predictions use. Those joined by "+" are averaged.
+        familiar: the share of the validation slices that stays familiar.
     """
 
     def __init__(
@@ -106,7 +107,9 @@ class HeadFitter:
         masking: Step,
         heads: Mapping[str, Classifier],
         head: str = SOFTMAX,
+        familiar: float = KEPT,
     ) -> None:
+        self.familiar = familiar
         self.slices, self.network, self.inferer, self.heads, self.head = slices, network, inferer, heads, head
         self.framing, self.features, self.masking, self.parts = framing, features, masking, _parts(head, heads)
         self.calibrations: dict[str, Calibration] = {}
@@ -161,7 +164,7 @@ class HeadFitter:
             for seed in range(np.clip(len(scans), *DECOYS))
         )
         odd = self._predicted([{"image": decoy["image"]} for decoy in decoys], lambda batch: {})
-        self.familiarity = Familiarity.fit(scans, odd["features"], held_out)
+        self.familiarity = Familiarity.fit(scans, odd["features"], held_out, self.familiar)
 
     def write(self, bundle: Path) -> None:
         files = {}

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from brainbundles.exams.metrics.lesion_sizes import WHOLE, Part
+from brainbundles.exams.metrics.lesion_sizes import WHOLE
 from brainbundles.follow.matching import Change
 from brainbundles.follow.visit import ENHANCING, Anatomy
 
@@ -15,13 +13,9 @@ MIN_GROWTH = 1.1
 CLEAR_FOCUS_ML = 0.5
 
 
-def _ml(visit: Anatomy, parts: Sequence[Part]) -> float:
-    return sum(np.count_nonzero(part.inside) for part in parts) * visit.grid.voxel_ml
-
-
 def has_grown(earlier: Sequence[Anatomy], now: Anatomy, measured: str) -> bool:
     """Whether the volume bears out a larger burden. One outline that is drawn otherwise can change a diameter."""
-    return _ml(now, now.parts[measured]) >= MIN_GROWTH * min(_ml(each, each.parts[measured]) for each in earlier)
+    return now.ml(*now.parts[measured]) >= MIN_GROWTH * min(each.ml(*each.parts[measured]) for each in earlier)
 
 
 def is_clearly_new(change: Change, now: Anatomy, measurable_mm: float) -> bool:
@@ -32,4 +26,4 @@ def is_clearly_new(change: Change, now: Anatomy, measurable_mm: float) -> bool:
     return any(
         enhancing[part.box][part.inside].any() or min(sizes.long, sizes.short) >= measurable_mm
         for part, sizes in lesions
-    ) or any(_ml(now, [focus]) >= CLEAR_FOCUS_ML for focus in change.foci)
+    ) or any(now.ml(focus) >= CLEAR_FOCUS_ML for focus in change.foci)

@@ -64,16 +64,12 @@ def _links(earlier: Anatomy, later: Anatomy, reach: float) -> set[tuple[int, int
     return links
 
 
-def _sizeable(visit: Anatomy, part: Part) -> bool:
-    return bool(np.count_nonzero(part.inside) * visit.grid.voxel_ml >= MIN_NEW_ML)
-
-
 def _matches(earlier: Anatomy, later: Anatomy, links: set[tuple[int, int]]) -> Iterator[Match]:
     for number, part in enumerate(later.parts[WHOLE], start=1):
         sources = tuple(sorted(old for old, new in links if new == number))
         split = any(old in sources and new != number for old, new in links)
         event = "merged" if len(sources) > 1 else "split" if split else "matched"
-        yield Match(number, sources, event if sources else "new" if _sizeable(later, part) else "speck")
+        yield Match(number, sources, event if sources else "new" if later.ml(part) >= MIN_NEW_ML else "speck")
     gone = set(range(1, len(earlier.lesions) + 1)) - {old for old, _ in links}
     yield from (Match(None, (number,), "vanished") for number in sorted(gone))
 
@@ -88,7 +84,7 @@ def _new_foci(earlier: Anatomy, later: Anatomy, new: Sequence[Part], reach: floa
     return [
         part
         for part in later.parts[ENHANCING]
-        if _sizeable(later, part)
+        if later.ml(part) >= MIN_NEW_ML
         and not counted[part.box][part.inside].any()
         and np.isinf(tree.query(later.points(part.voxels), distance_upper_bound=reach)[0]).all()
     ]

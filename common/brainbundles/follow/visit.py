@@ -54,6 +54,9 @@ class Anatomy:
         """Return their places in the baseline's millimetres."""
         return apply_affine(self.motion @ self.grid.affine, voxels)
 
+    def ml(self, *parts: Part) -> float:
+        return float(sum(np.count_nonzero(part.inside) for part in parts) * self.grid.voxel_ml)
+
     def covers(self, points: Floats) -> NDArray[np.bool_]:
         voxels = apply_affine(np.linalg.inv(self.motion @ self.field_of_view.affine), points)
         return np.asarray(((voxels > -1) & (voxels < self.field_of_view.shape)).all(1))

@@ -32,7 +32,10 @@ class Familiarity:
         held_out: NDArray[np.floating],
         kept: float = KEPT,
     ) -> Familiarity:
-        """Fit the Gaussians to `scans` and `decoys`, and the limit to `held_out`. Each has a row per picture."""
+        """Fit the Gaussians to `scans` and `decoys`, and a limit that keeps the share `kept` of `held_out` familiar.
+
+        Each has a row per picture.
+        """
         spread = scans.std(0, dtype=np.float64) + 1e-3
         whiteners = []
         for features, ridge in ((scans, SCAN_RIDGE), (decoys, DECOY_RIDGE)):
@@ -41,14 +44,10 @@ class Familiarity:
             shrunk = variances + max(ridge, (len(spread) / len(features)) ** 2 / 10)
             whiteners.append(axes / np.sqrt(shrunk) / spread[:, None])
         unlimited = cls(np.array([scans.mean(0), decoys.mean(0)], np.float32), np.array(whiteners, np.float32))
-        return unlimited.limited(held_out, kept)
-
-    def limited(self, held_out: NDArray[np.floating], kept: float) -> Familiarity:
-        """Return it with a limit that leaves the share `kept` of pictures like `held_out` familiar."""
-        middle, high = np.quantile(self.oddness(held_out), [0.5, kept])
+        middle, high = np.quantile(unlimited.oddness(held_out), [0.5, kept])
         # A quantile of few pictures falls short of the true one.
         margin = (high - middle) * 2 / len(held_out) ** 0.5 + 1 / len(held_out)
-        return Familiarity(self.means, self.whiteners, float(high + margin))
+        return cls(unlimited.means, unlimited.whiteners, float(high + margin))
 
     def oddness(self, features: NDArray[np.floating]) -> NDArray[np.float32]:
         """Return each row's Mahalanobis distance from the scans less that from the decoys, per root feature."""

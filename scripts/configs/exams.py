@@ -97,7 +97,7 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
             ours("exams.transforms.crop.CropBraind"),
             ours("exams.transforms.prepare.NormalizeExamd", mode="@normalization"),
             ours("exams.transforms.sequence_check.CheckSequencesd"),
-            ours("exams.transforms.prepare.ResampleExamd", **refs("spacing")),
+            ours("exams.transforms.prepare.ResampleExamd", sharp=True, **refs("spacing")),
             _desc_="From an exam's files to image, a MetaTensor. MONAI's transforms can follow NormalizeExamd.",
         ),
         "careful": False,
@@ -121,11 +121,11 @@ def prediction(recipe: Recipe, report: str, restore: Config, **report_arguments:
         ),
         "calibration": ours(
             "exams.quality.calibration.read_calibration",
-            _desc_="What training learnt from the validation exams: the speck filter, and the expected Dice.",
+            _desc_="What training learnt beside the weights: the least core, the speck filter and the expected Dice.",
             bundle="@bundle_root",
         ),
         "postprocessing": compose(
-            ours("exams.transforms.postprocess.RegionsToLabelsd"),
+            ours("exams.transforms.postprocess.RegionsToLabelsd", least_core="$@calibration.least_core"),
             ours(
                 "exams.transforms.postprocess.DropSpecksd",
                 min_ml="$@calibration.min_ml",
@@ -309,6 +309,7 @@ def train(recipe: Recipe) -> Config:
             _mode_="callable",
             bundle="$@run_folder.bundle",
             exams="$@exams.val",
+            training="$@exams.train",
             wanted="@calibrate",
             **refs("network", "inferer", "task", "spacing"),
         ),

@@ -2,6 +2,7 @@
 
     python -m scripts.reproduce.exams train DATA START RUNS   train both bundles; run it again to carry on after a stop
     python -m scripts.reproduce.exams ship DATA RUNS BUNDLE   copy those weights into bundles/, and calibrate them
+    python -m scripts.reproduce.exams calibrate DATA BUNDLE   calibrate the shipped weights again
     python -m scripts.reproduce.exams score DATA BUNDLE...    score the shipped weights, and rewrite the card's results
     python -m scripts.reproduce.exams paper BRATS RUNS        train and score sasnet_2d on the paper's kind of split
 
@@ -27,6 +28,7 @@ from brainbundles.core.tables import read_table, write_table
 from brainbundles.core.types import Config
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.engines.runs import train_or_resume
+from brainbundles.exams.quality.cores import usual_least_core
 from brainbundles.exams.quality.fitting import Trial, fit_calibration, trials
 from brainbundles.exams.quantising import quantise
 from brainbundles.exams.reading.exam import Exam
@@ -79,12 +81,18 @@ def held_out_trials(bundle: str | Path, data: str) -> list[list[Trial]]:
     ]
 
 
+def calibrate(data: str, name: str) -> None:
+    masks = (exam.mask_file().read().labels for exam in find_exams(Path(data, "brats/train")))
+    voxels = ([np.count_nonzero(np.isin(mask, each.labels, kind="sort")) for each in GLIOMA.regions] for mask in masks)
+    fit_calibration(held_out_trials(name, data), GLIOMA, 0.001, usual_least_core(voxels, GLIOMA)).write(BUNDLES / name)
+
+
 def ship(data: str, runs: str, name: str) -> None:
     (BUNDLES / name / CALIBRATION).unlink(missing_ok=True)
     publishing.ship(runs, name)
     if not quantise(name, Path(data, "brats/train")):
         sys.exit(f"{name} would not keep its masks in int8.")
-    fit_calibration(held_out_trials(name, data), GLIOMA, voxel_ml=0.001).write(BUNDLES / name)
+    calibrate(data, name)
     used = read_table(Path(runs, name, "split.csv"), ["case", "split"]).values()
     tests = ({"case": case, "split": "test"} for case in labelled_exams([Path(data, each) for each in TESTS], None))
     write_table(DOCS / "exams-split.csv", ["case", "split"], sorted([*used, *tests], key=lambda row: row["case"]))
@@ -158,4 +166,4 @@ def paper(brats: str, runs: str) -> None:
 
 
 if __name__ == "__main__":
-    fire.Fire({"train": train, "ship": ship, "score": score, "paper": paper})
+    fire.Fire({"train": train, "ship": ship, "calibrate": calibrate, "score": score, "paper": paper})

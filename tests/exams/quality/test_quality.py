@@ -13,11 +13,12 @@ from brainbundles.exams.grid import Grid, bounding_box
 from brainbundles.exams.phantoms import write_phantoms
 from brainbundles.exams.quality.calibration import Calibration, read_calibration
 from brainbundles.exams.quality.careful import CarefulInferer
+from brainbundles.exams.quality.cores import usual_least_core
 from brainbundles.exams.quality.expectation import PRIOR, expected_dices, fit_weights, signs
 from brainbundles.exams.quality.fitting import FILTERS, Trial, choose_filter
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.task import GLIOMA, SEQUENCES, WHOLE_TUMOUR
-from brainbundles.exams.transforms.postprocess import DropSpecksd, regions_to_labels
+from brainbundles.exams.transforms.postprocess import DropSpecksd, RegionsToLabelsd, regions_to_labels
 
 
 def cubes(*parts, regions=3):
@@ -26,6 +27,12 @@ def cubes(*parts, regions=3):
     for number, (side, logit, depth) in enumerate(parts):
         logits[:depth, 20 * number : 20 * number + side, :side, :side] = logit
     return logits
+
+
+def case_with(logits):
+    exam, grid = Exam("p", Path("p"), {name: [] for name in SEQUENCES}), np.eye(4)[[2, 1, 0, 3]]
+    case = {"exam": exam, "task": GLIOMA, "grid": Grid(logits.shape[1:], grid), "pred": torch.from_numpy(logits)}
+    return case | {"box": bounding_box(np.ones(logits.shape[1:]))}
 
 
 @pytest.mark.parametrize(
@@ -41,13 +48,48 @@ def cubes(*parts, regions=3):
     ],
 )
 def test_a_removed_part_that_may_be_a_lesion_asks_for_a_review(part, ml):
-    logits = cubes((19, 5, 3), part)
-    labels = regions_to_labels(logits, GLIOMA)
-    case = {"exam": Exam("p", Path("p")), "task": GLIOMA, "grid": Grid(labels.shape, np.eye(4)[[2, 1, 0, 3]])}
-    case |= {"box": bounding_box(np.ones_like(labels)), "pred": torch.from_numpy(labels)[None], "logits": logits}
-    result = DropSpecksd([0.1], 0.9, review=True)(case)
+    result = DropSpecksd([0.1], 0.9, review=True)(RegionsToLabelsd()(case_with(cubes((19, 5, 3), part))))
     assert np.count_nonzero(result.get("dropped", [])) / 1000 == ml
     assert [doubt.status for doubt in result.get("doubts", [])] == (["review"] if ml else [])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "doubted"),
+    [((19, 5, 3), (10, 1.7, 1), True), ((19, 5, 3), (10, 3, 1), False), ((19, 1.7, 3), (10, 3, 1), False)],
+)
+def test_a_faint_second_lesion_stays_in_the_mask_and_asks_for_a_review(first, second, doubted):
+    result = DropSpecksd([0.1], 0.8, review=True)(RegionsToLabelsd()(case_with(cubes(first, second))))
+    assert np.count_nonzero(result["pred"]) == 19**3 + 10**3
+    assert ["1.0 ml of the mask may" in each.message for each in result.get("doubts", [])] == [
+        True
+    ] * doubted
+
+
+@pytest.mark.parametrize(
+    ("seen", "enhancing", "planes", "doubted"), [(0, 0, 4, True), (3, 0, 4, False), (6, 0, 6, False), (1, 10, 1, False)]
+)
+def test_a_glioma_without_enhancement_gets_its_likeliest_voxels_as_a_core(seen, enhancing, planes, doubted):
+    """The network marks the first `seen` of ten planes as core, and `enhancing` voxels of them."""
+    logits = cubes((10, 5, 1), (8, 5, 1))
+    logits[1, :10, :10, :10] = (seen - 0.5 - np.arange(10))[:, None, None]
+    logits[2, 0, 0, :enhancing] = 5
+    result = RegionsToLabelsd(least_core=0.4)(case_with(logits))
+    expected = np.zeros(logits.shape[1:], bool)
+    expected[:planes, :10, :10] = True
+    np.testing.assert_array_equal(np.isin(result["pred"][0], (1, 3)), expected)
+    np.testing.assert_array_equal(result["logits"][1] > 0, expected)
+    assert ["core is an estimate" in each.message for each in result.get("doubts", [])] == [True] * doubted
+
+
+def test_no_tumour_gets_no_core():
+    result = RegionsToLabelsd(least_core=0.4)(case_with(cubes((0, 0, 0))))
+    assert not result["pred"].any() and not result.get("doubts")
+
+
+def test_the_least_core_comes_from_the_labels_of_tumours_without_enhancement():
+    faint, others = [(1000, core, 1) for core in (200, 400, 500, 600, 900)], [(1000, 20, 20), (0, 0, 0)]
+    assert usual_least_core(faint + others, GLIOMA) == 0.4
+    assert usual_least_core(faint[:2] + others, GLIOMA) == usual_least_core([(1000,)] * 5, WHOLE_TUMOUR) == 0
 
 
 def test_the_signs_hold_the_dice_that_the_probabilities_predict():

@@ -17,13 +17,15 @@ _USUAL = SpeckFilter()
 @dataclass(frozen=True)
 class Calibration:
     """The speck filter's settings, the `weights` that give the expected Dice, and the `limit` below which it means
-    `review`. A bundle that was not calibrated has no weights."""
+    `review`. A bundle that was not calibrated has no weights. `least_core` is the share of a glioma without
+    enhancement that is marked as its core in any case."""
 
     min_ml: tuple[float, ...] = tuple(_USUAL.min_ml)
     min_confidence: float = _USUAL.min_confidence
     weights: dict[str, float] | None = None
     limit: float = 0.78
     exams: int = 0
+    least_core: float = 0.0
 
     def write(self, bundle: Path) -> None:
         write_json(bundle / CALIBRATION, {"format": FORMAT, "network": weights_digest(bundle), **asdict(self)})

@@ -25,6 +25,7 @@ from brainbundles.engines import processes
 from brainbundles.engines.weights import load_weights
 from brainbundles.exams.grid import bounding_box
 from brainbundles.exams.quality.calibration import Calibration
+from brainbundles.exams.quality.cores import usual_least_core, with_least_core
 from brainbundles.exams.quality.expectation import FAINTEST_LOGIT, expected_dices, fit_weights, signs, weakest
 from brainbundles.exams.quality.specks import NEIGHBOURS, SpeckFilter
 from brainbundles.exams.task import Task
@@ -112,7 +113,7 @@ def choose_filter(whole: Sequence[Trial], task: Task, voxel_ml: float) -> SpeckF
         for row, candidate in enumerate(FILTERS if labels.size else []):
             cleaned = candidate(labels, trial.logits, task, voxel_ml)
             lesions = LESIONS_WORTH * _lesion_f1(cleaned.labels > 0, trial.truth > 0)
-            review = 0 if cleaned.dropped is None else REVIEW_COST
+            review = REVIEW_COST if cleaned.dropped is not None or cleaned.faint_ml else 0
             worth[row, column] = np.nanmean(_dices(cleaned.labels, trial, task)) + lesions - review
     gains = worth - worth[0]
     return FILTERS[int(np.argmax(gains.mean(1) - gains.std(1) / math.sqrt(len(whole))))]
@@ -137,11 +138,15 @@ def fit_expectation(outcomes: Sequence[Outcome], calibration: Calibration) -> Ca
     return replace(calibration, weights=weights, limit=limit)
 
 
-def fit_calibration(exams: Sequence[Sequence[Trial]], task: Task, voxel_ml: float) -> Calibration:
+def fit_calibration(
+    exams: Sequence[Sequence[Trial]], task: Task, voxel_ml: float, least_core: float = 0.0
+) -> Calibration:
     """Take the `trials` of each held-out exam."""
+    exams = [[trial._replace(logits=with_least_core(trial.logits, least_core)[0]) for trial in each] for each in exams]
     specks = choose_filter([whole for whole, *_ in exams], task, voxel_ml)
     outcomes = [outcome(trial, specks, task, voxel_ml) for each in exams for trial in each if trial.known.any()]
-    return fit_expectation(outcomes, Calibration(tuple(specks.min_ml), specks.min_confidence, exams=len(exams)))
+    chosen = Calibration(tuple(specks.min_ml), specks.min_confidence, exams=len(exams), least_core=least_core)
+    return fit_expectation(outcomes, chosen)
 
 
 def calibrate(
@@ -152,8 +157,12 @@ def calibrate(
     task: Task,
     spacing: float | Sequence[float],
     wanted: bool = True,
+    training: Sequence[StoredExam] = (),
 ) -> Calibration | None:
-    """Calibrate the weights in `bundle` on prepared validation `exams`, and store the result beside them."""
+    """Calibrate the weights in `bundle` on prepared validation `exams`, and store the result beside them.
+
+    The labels of the `training` exams give the least core.
+    """
     exams = [exam for exam in exams if exam["known"].any()]
     if not wanted or processes.rank():
         return None
@@ -171,6 +180,7 @@ def calibrate(
     stored = progress_bar("Calibrating", len(exams), exams)
     prepared = ((np.load(exam["image"]), np.load(exam["label"]), exam["known"]) for exam in stored)
     found = [list(trials(*exam, task, predict, seed)) for seed, exam in enumerate(prepared)]
-    calibration = fit_calibration(found, task, voxel_ml)
+    least_core = usual_least_core((exam["voxels"] for exam in training if exam["known"].all()), task)
+    calibration = fit_calibration(found, task, voxel_ml, least_core)
     calibration.write(bundle)
     return calibration

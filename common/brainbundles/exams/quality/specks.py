@@ -15,15 +15,18 @@ from brainbundles.exams.task import BACKGROUND, Task
 NEIGHBOURS = np.ones((3, 3, 3))
 # A removed part may be a real lesion if it is large, if it is sizeable and likely, or if it has this much core.
 LARGE_ML, SIZEABLE_ML, LIKELY, INNER_ML = 5.0, 0.5, 0.8, 0.1
+# Most further lesions with a lower mean probability are false, or are only a part of the true one.
+SURE = 0.9
 
 
 class Cleaned(NamedTuple):
     """`dropped` marks the removed parts that may be real lesions, if there are any. With `unsure`, all was removed
-    for want of confidence."""
+    for want of confidence. `faint_ml` is the volume of the further lesions that stay, though they are not sure."""
 
     labels: NDArray[np.uint8]
     dropped: NDArray[np.bool_] | None
     unsure: bool
+    faint_ml: float
 
 
 class SpeckFilter(NamedTuple):
@@ -41,7 +44,7 @@ class SpeckFilter(NamedTuple):
         self, labels: NDArray[np.uint8], logits: NDArray[np.float32], task: Task, voxel_ml: float, floor: float = 0.0
     ) -> Cleaned:
         """What is removed from a region gets the label around it. Even the largest component needs the `floor`."""
-        result, dropped, unsure = labels.copy(), None, False
+        result, dropped, unsure, faint_ml = labels.copy(), None, False, 0.0
         part = result[box := bounding_box(labels)]
         for index, region_logits in enumerate(logits):
             inside, parent = np.isin(part, task.regions[index].labels, kind="sort"), task.parents[index]
@@ -57,9 +60,11 @@ class SpeckFilter(NamedTuple):
             if parent is None:
                 inner_ml = np.bincount(numbers, part[inside] != task.own_labels[index]) * voxel_ml
                 large_enough = sizes * voxel_ml >= np.where(confidence >= LIKELY, SIZEABLE_ML, LARGE_ML)
-                if (doubtful := ~kept & (large_enough | (inner_ml >= INNER_ML))).any():
+                may_be_real = large_enough | (inner_ml >= INNER_ML)
+                faint_ml += float(sizes[may_be_real & kept & ~largest & (confidence < SURE)].sum()) * voxel_ml
+                if (doubtful := may_be_real & ~kept).any():
                     dropped = np.zeros(labels.shape, bool) if dropped is None else dropped
                     dropped[box][inside] |= doubtful[numbers]
             outside = BACKGROUND if parent is None else task.own_labels[parent]
             part[inside] = np.where(kept[numbers], part[inside], outside)
-        return Cleaned(result, dropped, unsure)
+        return Cleaned(result, dropped, unsure, faint_ml)

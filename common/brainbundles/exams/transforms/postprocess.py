@@ -15,6 +15,7 @@ from brainbundles.engines.case import Doubt
 from brainbundles.exams.case import ExamCase, doubted
 from brainbundles.exams.grid import Box, Grid
 from brainbundles.exams.quality.calibration import Calibration
+from brainbundles.exams.quality.cores import with_least_core
 from brainbundles.exams.quality.expectation import expected_dices, signs, t1_alone, weakest
 from brainbundles.exams.quality.specks import SpeckFilter
 from brainbundles.exams.reading.schemes import SCHEMES, TASKS_OWN, Scheme, named_scheme, task_scheme
@@ -54,7 +55,13 @@ class RegionsToLabelsd(Transform):
     """Bring `pred` back to the input's voxels by its affine, keep it as `logits`, and replace it by labels.
 
     That also undoes any flip, turn or crop that a transform of MONAI's has made of `image`.
+
+    Args:
+        least_core: the share of a glioma without enhancement that is marked as its core in any case.
     """
+
+    def __init__(self, least_core: float = 0.0) -> None:
+        self.least_core = least_core
 
     def __call__(self, data: ExamCase) -> ExamCase:
         task, exam, grid = data["task"], data["exam"], _box_grid(data)
@@ -64,6 +71,10 @@ class RegionsToLabelsd(Transform):
                 "Set its out_channels to match."
             )
         logits = placed(data["pred"], grid, fill=OUTSIDE_LOGIT)[: len(task.reportable(exam.images))].numpy()
+        logits, estimated = with_least_core(logits, self.least_core)
+        if estimated:
+            doubt = "the tumour does not enhance, and its core is an estimate from the usual share. Check the core."
+            data = doubted(data, Doubt("review", f"{exam.source}: {doubt}"))
         labels = torch.from_numpy(regions_to_labels(logits, task))
         return data | {"logits": logits, "pred": located(labels[None], grid, exam.case)}
 
@@ -80,6 +91,7 @@ class DropSpecksd(Transform):
         min_confidence: so is one with a lower mean probability, unless it is the region's largest.
         min_confidence_t1: without T2 and FLAIR, healthy cortex can pass for oedema, so even the largest needs this.
         review: whether a removed part that may be a real lesion is kept as `dropped`, and makes the case `review`.
+            So does a further lesion that stays in the mask, but is not sure.
     """
 
     def __init__(
@@ -98,7 +110,7 @@ class DropSpecksd(Transform):
     def __call__(self, data: ExamCase) -> ExamCase:
         task, exam, grid = data["task"], data["exam"], _box_grid(data)
         floor = self.min_confidence_t1 if t1_alone(task, exam.images) else 0
-        labels, dropped, unsure = self.filter(_labels(data), data["logits"], task, grid.voxel_ml, floor)
+        labels, dropped, unsure, faint_ml = self.filter(_labels(data), data["logits"], task, grid.voxel_ml, floor)
         if unsure:
             doubt = "no sure tumour, but without T2 or FLAIR one can be missed. Add either of them."
             data = doubted(data, Doubt("unfamiliar", f"{exam.source}: {doubt}"))
@@ -106,6 +118,9 @@ class DropSpecksd(Transform):
             ml = np.count_nonzero(dropped) * grid.voxel_ml
             doubt = f"{ml:.1f} ml that may be a lesion was too doubtful for the mask. Look at it in the report."
             data = doubted(data | {"dropped": dropped}, Doubt("review", f"{exam.source}: {doubt}"))
+        if self.review and faint_ml:
+            doubt = f"{faint_ml:.1f} ml of the mask may be a lesion of its own, but is faint. Check its outline."
+            data = doubted(data, Doubt("review", f"{exam.source}: {doubt}"))
         return data | {"pred": located(torch.from_numpy(labels)[None], grid, exam.case)}
 
 

@@ -15,6 +15,7 @@ from scipy import ndimage
 from brainbundles.core.errors import unknown
 from brainbundles.core.types import Voxels
 from brainbundles.exams.case import ExamCase
+from brainbundles.exams.slabs import sharply_resized
 from brainbundles.exams.tensors import grid_of, located, resize
 
 MODES = ("robust", "minmax")
@@ -67,17 +68,20 @@ class NormalizeExamd(Transform):
 
 
 class ResampleExamd(Transform):
-    """Resample `image` and `label` to `spacing`, in millimetres along the standard axes."""
+    """Resample `image` and `label` to `spacing`, in millimetres along the standard axes.
 
-    def __init__(self, spacing: float | Sequence[float] = 1.0) -> None:
-        self.spacing = ensure_tuple_rep(spacing, 3)
+    With `sharp`, thick slices are split by `sharply_resized`. Otherwise the interpolation is linear.
+    """
+
+    def __init__(self, spacing: float | Sequence[float] = 1.0, sharp: bool = False) -> None:
+        self.spacing, self.resize = ensure_tuple_rep(spacing, 3), sharply_resized if sharp else resize
 
     def __call__(self, data: ExamCase) -> ExamCase:
         grid = grid_of(data["image"], data["grid"].standard.cropped(data["box"]))
         sides = zip(grid.shape, grid.spacing, self.spacing, strict=True)
         # The small term keeps a header's rounding error from deciding a tie.
         shape = [max(math.floor(n * old / new + 0.501), 1) for n, old, new in sides]
-        data = data | {"image": resize(data["image"], shape)}
+        data = data | {"image": self.resize(data["image"], shape)}
         if "label" in data:
             data["label"] = resize(data["label"], shape, "nearest-exact")
         return data

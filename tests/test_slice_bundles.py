@@ -31,6 +31,7 @@ from tests.support import (
 
 OVERLAYS = [(name, overlay) for name, recipe in RECIPES.items() for overlay in recipe.overlays]
 FEW_TREES = {"heads#xgboost#trees": 20, "heads#xgboost#view": 32}
+DECISIVE = "postprocessing#transforms#1#decisive"
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -101,6 +102,13 @@ def test_one_override_chooses_the_head_and_no_head_is_a_pickle(slice_phantoms, t
     assert {name: array.shape for name, array in gallery.items()} == {"gallery": (96, 96), "labels": (96, 4)}
     with pytest.raises(BundleError, match="Did you mean 'svm'"):
         brainbundles.predict("new", bundle, head="svn")
+    level = np.median(tops := [row[f"p_{row['label']}"] for row in answers["softmax"]])
+    joint, staged = (
+        [row["p_glioma"] for row in brainbundles.predict("new", bundle, head="knn+softmax", **{DECISIVE: each})]
+        for each in (1.0, float(level))
+    )
+    assert staged == pytest.approx(np.where(tops > level, chances["softmax"], joint), abs=1e-5)
+    assert joint != staged != chances["softmax"]
     (bundle / "models/svm.npz").write_bytes(b"")
     with pytest.raises(BundleError, match=r"svm\.npz: missing, or not fitted with these weights"):
         brainbundles.predict("new", bundle)

@@ -13,7 +13,10 @@ GLCM = ["energy", "entropy", "homogeneity", "autocorrelation", "dissimilarity", 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`shape` holds the network's arguments, `pipeline` other ids of every config, and `training` those of one."""
+    """`shape` holds the network's arguments, `pipeline` other ids of every config, and `training` those of one.
+
+    `joining` holds the ids by which prediction joins several heads.
+    """
 
     description: str
     network: str
@@ -22,6 +25,7 @@ class Recipe:
     overlays: dict[str, Config]
     pipeline: Config = field(default_factory=dict)
     inferer: Config = field(default_factory=dict)
+    joining: Config = field(default_factory=dict)
     masks: bool = False
     task: str = "tumour type, or none, from one slice"
     classes: list[str] = field(default_factory=lambda: sorted((*TUMOURS, HEALTHY)))
@@ -273,6 +277,7 @@ RECIPES = {
             },
             "head": "xgboost+softmax",
         },
+        joining={"decisive": 0.9},
         shape={
             "widths": [16, 32, 32, 64, 64, 64, 64, 64, 64],
             "strides": [2, 2, 1, 2, 1, 1, 1, 1, 1],

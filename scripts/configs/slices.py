@@ -44,7 +44,9 @@ def shared(name: str, recipe: Recipe, runtime: str = "auto") -> Config:
 
 def prediction(recipe: Recipe, slices: Config, report: str, **report_arguments: object) -> Config:
     """The ids that inference and evaluation share."""
-    classify = ours("slices.heads.head.Classifyd", bundle="@bundle_root", **refs("classes", "heads", "head"))
+    classify = ours(
+        "slices.heads.head.Classifyd", bundle="@bundle_root", **refs("classes", "heads", "head", *recipe.joining)
+    )
     paste = [ours("slices.transforms.masks.PasteMaskd")] if recipe.masks else []
     return {
         "dataset": ours(
@@ -59,6 +61,7 @@ def prediction(recipe: Recipe, slices: Config, report: str, **report_arguments: 
             network="@network_def",
             bundle="@bundle_root",
         ),
+        **recipe.joining,
         "postprocessing": compose(
             "@masking", classify, *paste, _desc_="From logits to calibrated probabilities and any mask."
         ),

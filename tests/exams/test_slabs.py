@@ -22,9 +22,7 @@ def test_a_wave_comes_back_far_closer_than_by_linear_interpolation(new):
         return torch.tensor(np.diff(np.sin(np.linspace(0, 30, count + 1))) * count / 30, dtype=torch.float32)
 
     split, linear = splitting(30, new) @ means(30), resize(means(30).view(1, -1, 1, 1), (new, 1, 1)).ravel()
-    errors = [
-        (each - means(new))[new // 8 : -new // 8].abs().max() for each in (splitting(30, new) @ means(30), linear)
-    ]
+    errors = [(each - means(new))[new // 8 : -new // 8].abs().max() for each in (split, linear)]
     assert errors[0] < 0.02 and errors[1] > 0.1
 
 

@@ -7,10 +7,10 @@ from scipy import ndimage
 
 import brainbundles
 from brainbundles import BundleError
+from brainbundles.core.outputs import ledger
 from brainbundles.exams.metrics.lesion_sizes import Part
 from brainbundles.follow.burden import target_diameters
 from brainbundles.follow.response import Disease, respond
-from brainbundles.follow.visit import Anatomy
 from tests.browser import Page, needs_chromium
 from tests.lesions import motion, phantom, save_visit
 from tests.support import save, save_exam, table, voxels
@@ -148,10 +148,16 @@ def test_diameters_cross_necrosis_but_not_a_cavity():
         ([[((30, 20 + step, 10), 21, 3) for step in (-24, 0, 24)]], ["not_assessable"]),
     ],
 )
-def test_predicted_masks_need_a_clear_sign_of_progression(later, responses, tmp_path, monkeypatch):
-    monkeypatch.setattr(Anatomy, "predicted", property(lambda self: True, lambda self, value: None), raising=False)
+def test_predicted_masks_need_a_clear_sign_of_progression(later, responses, tmp_path):
+    ledger.guard(tmp_path / "predicted", ["predictions.csv", "masks"])
     for number, lesions in enumerate([[(HERE, 30, 3)], *later], start=1):
-        save_visit(tmp_path / f"in/sub-01/ses-{number}", *lesions)
-    changes = brainbundles.follow("in", "out", masks="in").changes
+        save_visit(folder := tmp_path / f"in/sub-01/ses-{number}", *lesions)
+        path = tmp_path / f"predicted/masks/sub-01/ses-{number}_mask.nii.gz"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        nib.save(nib.load(next(folder.glob("*seg*"))), path)
+        ledger.adopt(path)
+    shutil.copytree("predicted/masks", "checked")
+    assert {row["response"] for row in brainbundles.follow("in", "given", masks="checked").changes} == {"progression"}
+    changes = brainbundles.follow("in", "out", masks="predicted").changes
     assert [row["response"] for row in changes] == responses
     assert all(("Check them" in row["message"]) == (row["response"] != "progression") for row in changes)

@@ -90,6 +90,8 @@ class ExamCase(Case, total=False):
     """From the evaluator: the result, on `grid`."""
     labels: NDArray[np.uint8]
     """The same within `box`, in standard axes."""
+    as_predicted: bool
+    """For a mask from a file: whether that is still as a model made it, and where that put it."""
 
 
 def doubted(case: ExamCase, *doubts: Doubt) -> ExamCase:

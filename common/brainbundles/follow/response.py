@@ -18,7 +18,7 @@ from brainbundles.follow.visit import ENHANCING, Anatomy, FollowedVisit, usable
 MEASURABLE_MM = 10.0
 PROGRESSION, MINOR, PARTIAL = 1.25, 0.75, 0.5
 NOT_ASSESSABLE = "not_assessable"
-EQUIVOCAL = "The model's masks may differ that much without any change. Check them, and give them as --masks."
+EQUIVOCAL = "The model's masks may differ that much without any change. Check them, and give copies of them as --masks."
 MATCH_COLUMNS = ("patient", "case", "lesion", "event", "earlier_case", "earlier_lesions")
 
 

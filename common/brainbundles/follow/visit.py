@@ -41,7 +41,7 @@ class Anatomy:
         )
         self.task, self.field_of_view = case["task"], case["grid"].standard
         self.grid, self.regions = self.field_of_view.cropped(case["box"]), {each.name: each for each in self.colours}
-        self.fit, self.predicted = findings.brain.fit, "logits" in case
+        self.fit, self.predicted = findings.brain.fit, case.get("as_predicted", True)
         self.motion: NDArray[np.float64] = np.eye(4)
         """From this visit's millimetres to the baseline's."""
 

@@ -60,9 +60,7 @@ def test_a_removed_part_that_may_be_a_lesion_asks_for_a_review(part, ml):
 def test_a_faint_second_lesion_stays_in_the_mask_and_asks_for_a_review(first, second, doubted):
     result = DropSpecksd([0.1], 0.8, review=True)(RegionsToLabelsd()(case_with(cubes(first, second))))
     assert np.count_nonzero(result["pred"]) == 19**3 + 10**3
-    assert ["1.0 ml of the mask may" in each.message for each in result.get("doubts", [])] == [
-        True
-    ] * doubted
+    assert ["1.0 ml of the mask may" in each.message for each in result.get("doubts", [])] == [True] * doubted
 
 
 @pytest.mark.parametrize(

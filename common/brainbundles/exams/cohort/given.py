@@ -56,6 +56,7 @@ def with_given_mask(case: ExamCase, mask: Mask, path: Path) -> ExamCase:
             slice(a.start - low, a.stop + high) for a, (low, high) in zip(case["box"], pads, strict=True)
         )
         case["normalized"] = np.pad(case["normalized"], [(0, 0), *pads]) if np.any(pads) else case["normalized"]
+    case["as_predicted"] = any(ledger.is_guarded(folder, TABLE) for folder in path.parents) and ledger.is_ours(path)
     return case | {"mask": Mask(labels, grid, mask.scheme), "labels": standard[case["box"]].copy()}
 
 

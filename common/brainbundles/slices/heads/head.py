@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -179,7 +180,11 @@ class HeadFitter:
 
 
 class Classifyd(BatchStep):
-    """Add calibrated `probabilities` by class, from the chosen `head`, and doubt an odd picture or an unsure answer."""
+    """Add calibrated `probabilities` by class, from the chosen `head`, and doubt an odd picture or an unsure answer.
+
+    Args:
+        decisive: where the network is one of several heads, its answer stands alone if it is likelier than this.
+    """
 
     def __init__(
         self,
@@ -187,7 +192,9 @@ class Classifyd(BatchStep):
         classes: Sequence[str],
         heads: Mapping[str, Classifier] | None = None,
         head: str = SOFTMAX,
+        decisive: float = 1.0,
     ) -> None:
+        self.decisive = decisive
         self.path, self.classes, self.heads = Path(bundle) / HEAD, unescaped(classes), heads or {}
         self.parts, stored = _parts(head, self.heads), load_tensors(self.path)
         if stored.get("format") != FORMAT:
@@ -212,10 +219,16 @@ class Classifyd(BatchStep):
         features = _features(items)
         if features.shape[1] != self.familiarity.means.shape[1]:
             raise BundleError(f"{self.path}: does not fit this network and inferer. Use those of its training.")
-        answers = {name: _logits(self.heads.get(name), items, self.classes) for name in self.parts}
-        logits = _mean_logits(answers, self.calibrations)
         odd = self.familiarity.oddness(features) > self.familiarity.limit
-        return list(map(self._judged, items, probabilities(self.joint(logits)).tolist(), odd))
+        return list(map(self._judged, items, self._chances(items).tolist(), odd))
+
+    def _chances(self, items: Sequence[SliceCase]) -> NDArray[np.float64]:
+        chances = probabilities(self.calibrations[SOFTMAX](_logits(None, items, self.classes)))
+        open_rows = (chances.max(1) <= self.decisive) | (SOFTMAX not in self.parts)
+        if asked := list(itertools.compress(items, open_rows)):
+            answers = {name: _logits(self.heads.get(name), asked, self.classes) for name in self.parts}
+            chances[open_rows] = probabilities(self.joint(_mean_logits(answers, self.calibrations)))
+        return chances
 
     def _judged(self, data: SliceCase, chances: list[float], odd: bool) -> SliceCase:
         data = data | {"probabilities": dict(zip(self.classes, chances, strict=True))}

@@ -25,7 +25,7 @@ from scipy.spatial.transform import Rotation
 
 import brainbundles
 from brainbundles.core.tables import read_table
-from brainbundles.core.types import Floats, Integers, number
+from brainbundles.core.types import Floats, Integers, Voxels, number
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.exams.anatomy.location import Location, fit_brain, locate
 from brainbundles.exams.anatomy.model import LOBES
@@ -38,7 +38,7 @@ from brainbundles.exams.reading.masks import Mask
 from brainbundles.exams.reading.volumes import Volume, read_volume, write_volume
 from brainbundles.exams.reports.page import ExamPages
 from brainbundles.exams.reports.row import examine
-from brainbundles.exams.resampling import coarsened, resample
+from brainbundles.exams.resampling import coarsened, resample, resample_cubic
 from brainbundles.exams.transforms.crop import CropBraind
 from brainbundles.exams.transforms.load import LoadExamd
 from brainbundles.exams.transforms.prepare import NormalizeExamd
@@ -115,6 +115,13 @@ def same(data: Path, split: Path, out: Path) -> None:
 
 
 def moved(data: Path, split: Path, out: Path) -> None:
+    """A head that has moved is as sharp as before. Linear interpolation also blurs it within each slice."""
+    for name, turn in (("cubic", resample_cubic), ("linear", resample)):
+        print(f"Turned with a {name} kernel, with other gains and in {THICK_MM} mm slices:")
+        _follow_moved(split, out / name, turn)
+
+
+def _follow_moved(split: Path, out: Path, turn: Callable[[Voxels, Grid, Grid], Floats]) -> None:
     random = np.random.default_rng(0)
     for index, exam in enumerate(find_exams(split)):
         first, second, motion = *(out / f"moved/sub-{index:02d}/ses-{n}" for n in (1, 2)), _motion(random, 8)
@@ -125,10 +132,12 @@ def moved(data: Path, split: Path, out: Path) -> None:
             scan, grid = volume.grid.to_standard(volume.array), volume.grid.standard
             grid = Grid(grid.shape, from_matvec(grid.affine[:3, :3], -grid.affine[:3, :3] @ np.divide(grid.shape, 2)))
             room = grid.cropped((slice(-15, grid.shape[0] + 15), slice(0, grid.shape[1]), slice(0, grid.shape[2])))
-            turned = resample(scan, Grid(grid.shape, motion @ grid.affine), room) * random.uniform(0.4, 3)
+            place = Grid(grid.shape, motion @ grid.affine)
+            brain = resample(scan != 0, place, room) > 0
+            turned = turn(scan, place, room).clip(0) * brain * random.uniform(0.4, 3)
             write_volume(second / f"{name}.nii.gz", *coarsened(turned, room, (THICK_MM, 1, 1)))
     changes = brainbundles.follow(out / "moved", out / "followed").changes
-    print(f"Moved, with another gain and in {THICK_MM} mm slices: {dict(Counter(row['response'] for row in changes))}")
+    print(dict(Counter(row["response"] for row in changes)))
     for region in ("wt", "tc", "et"):
         errors = np.abs([number(row[f"{region}_change_percent"] or 0) for row in changes])
         spread = f"median {np.median(errors):.1f}%, at most {errors.max():.1f}%"

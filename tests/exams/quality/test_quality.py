@@ -18,6 +18,7 @@ from brainbundles.exams.quality.expectation import PRIOR, expected_dices, fit_we
 from brainbundles.exams.quality.fitting import FILTERS, Trial, choose_filter
 from brainbundles.exams.reading.exam import Exam
 from brainbundles.exams.task import GLIOMA, SEQUENCES, WHOLE_TUMOUR
+from brainbundles.exams.transforms.checks.holes import CheckHolesd
 from brainbundles.exams.transforms.postprocess import DropSpecksd, RegionsToLabelsd, regions_to_labels
 
 
@@ -51,6 +52,26 @@ def test_a_removed_part_that_may_be_a_lesion_asks_for_a_review(part, ml):
     result = DropSpecksd([0.1], 0.9, review=True)(RegionsToLabelsd()(case_with(cubes((19, 5, 3), part))))
     assert np.count_nonzero(result.get("dropped", [])) / 1000 == ml
     assert [doubt.status for doubt in result.get("doubts", [])] == (["review"] if ml else [])
+
+
+@pytest.mark.parametrize(("start", "side", "ml"), [(25, 4, 0.064), (25, 3, 0), (18, 4, 0)])
+def test_enhancement_apart_from_any_tumour_asks_for_a_review(start, side, ml):
+    logits = cubes((19, 5, 3), (0, 0, 0))
+    logits[2, start : start + side, :side, :side] = 5
+    result = DropSpecksd([0.1], 0.9, review=True)(RegionsToLabelsd()(case_with(logits)))
+    assert np.count_nonzero(result["pred"]) == 19**3
+    assert (np.count_nonzero(result.get("dropped", [])) / 1000, len(result.get("doubts", []))) == (ml, bool(ml))
+
+
+@pytest.mark.parametrize(
+    ("gap", "ml"), [(np.s_[5:14, 2:17], 3), (np.s_[:, 4:14, 4:14], 2), (np.s_[:, 8:11, 8:11], 0), (np.s_[:, :9, :9], 0)]
+)
+def test_a_mask_that_is_a_shell_asks_for_a_review(gap, ml):
+    """Of a cube of 19 mm, a wide tunnel is missing along one axis or another, a narrow one, or an edge."""
+    logits = cubes((19, 5, 3))
+    logits[:, *gap] = -9
+    doubts = CheckHolesd()(RegionsToLabelsd()(case_with(logits))).get("doubts", [])
+    assert [f"surrounds {ml} ml" in doubt.message for doubt in doubts] == [True] * bool(ml)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage, special
 
 from brainbundles.exams.grid import bounding_box
+from brainbundles.exams.metrics.lesion_sizes import Part, connected_parts
 from brainbundles.exams.task import BACKGROUND, Task
 
 NEIGHBOURS = np.ones((3, 3, 3))
@@ -17,6 +18,8 @@ NEIGHBOURS = np.ones((3, 3, 3))
 LARGE_ML, SIZEABLE_ML, LIKELY, INNER_ML = 5.0, 0.5, 0.8, 0.1
 # Most further lesions with a lower mean probability are false, or are only a part of the true one.
 SURE = 0.9
+# An inner region's spot outside the mask counts from this size, a ball of under 5 mm.
+STRAY_ML = 0.05
 
 
 class Cleaned(NamedTuple):
@@ -27,6 +30,15 @@ class Cleaned(NamedTuple):
     dropped: NDArray[np.bool_] | None
     unsure: bool
     faint_ml: float
+
+
+def stray_spots(inner: NDArray[np.bool_], kept: NDArray[np.uint8], voxel_ml: float) -> list[Part]:
+    """Return the sizeable parts of `inner` that do not overlap the mask `kept`.
+
+    A small enhancing lesion has no oedema, so the network may see its enhancement and yet no tumour around it.
+    """
+    sizeable = (spot for spot in connected_parts(inner) if np.count_nonzero(spot.inside) * voxel_ml >= STRAY_ML)
+    return [spot for spot in sizeable if not kept[spot.box][spot.inside].any()]
 
 
 class SpeckFilter(NamedTuple):
@@ -67,4 +79,9 @@ class SpeckFilter(NamedTuple):
                     dropped[box][inside] |= doubtful[numbers]
             outside = BACKGROUND if parent is None else task.own_labels[parent]
             part[inside] = np.where(kept[numbers], part[inside], outside)
+        if task.parents[len(logits) - 1] is not None:
+            judged = (labels > 0) & (result == 0)
+            for spot in stray_spots((logits[-1] > 0) & ~judged, result, voxel_ml):
+                dropped = np.zeros(labels.shape, bool) if dropped is None else dropped
+                dropped[spot.box] |= spot.inside
         return Cleaned(result, dropped, unsure, faint_ml)

@@ -47,7 +47,8 @@ REGIONS = GLIOMA.region_names
 SPLIT = DOCS / "brats-split.csv"
 SETS = ("notumour/train", "notumour/val", "raw/val", "raw/train", "brats/train", "brats/val", "flair/train")
 TESTS = ("brats/test", "raw/test")
-FINE_TUNING: Config = {"allow_missing": True, "calibrate": False}
+# The shipped weights learnt from thick slices that were interpolated linearly.
+FINE_TUNING: Config = {"allow_missing": True, "calibrate": False, "preprocessing#transforms#6#sharp": False}
 _FIRST = {"learning_rate": 0.002, "val_interval": 8}
 _SECOND = {"learning_rate": 0.0015, "frozen_norms": 1.0, "val_interval": 3}
 # Each stage starts from the one before. Small patches learn faster, and large ones then teach the context.

@@ -34,9 +34,8 @@ def with_least_core(logits: NDArray[np.float32], share: float) -> tuple[NDArray[
     """
     if not share or len(logits) != len(GLIOMA.regions):
         return logits, False
-    whole = logits[0] > 0
-    core, enhancing = logits[1:, whole] > 0
-    if np.count_nonzero(core & enhancing) >= UNENHANCED_SHARE * len(core):
+    whole, core, enhancing = logits > 0
+    if np.count_nonzero(whole & core & enhancing) >= UNENHANCED_SHARE * np.count_nonzero(whole):
         return logits, False
     lesion = connected_parts(whole)[0]
     values = logits[1][lesion.box][lesion.inside]

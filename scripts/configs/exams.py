@@ -134,8 +134,11 @@ def prediction(recipe: Recipe, report: str, restore: Config, **report_arguments:
                 review=True,
             ),
             ours("exams.transforms.postprocess.ExpectDiced", **refs("calibration")),
-            ours("exams.transforms.checks.coverage.CheckCoveraged"),
-            ours("exams.transforms.checks.holes.CheckHolesd"),
+            compose(
+                ours("exams.transforms.checks.coverage.CheckCoveraged"),
+                ours("exams.transforms.checks.holes.CheckHolesd"),
+                _desc_="The checks on the mask.",
+            ),
             ours("exams.transforms.postprocess.RestoreGridd", **restore),
             _desc_="From logits to labels on the input's grid, in pred. What pred is at the end becomes the mask.",
         ),

@@ -84,7 +84,7 @@ def held_out_trials(bundle: str | Path, data: str) -> list[list[Trial]]:
 
 def calibrate(data: str, name: str) -> None:
     masks = (exam.mask_file().read().labels for exam in find_exams(Path(data, "brats/train")))
-    voxels = ([np.count_nonzero(np.isin(mask, each.labels, kind="sort")) for each in GLIOMA.regions] for mask in masks)
+    voxels = ([int(np.isin(mask, each.labels, kind="sort").sum()) for each in GLIOMA.regions] for mask in masks)
     fit_calibration(held_out_trials(name, data), GLIOMA, 0.001, usual_least_core(voxels, GLIOMA)).write(BUNDLES / name)
 
 

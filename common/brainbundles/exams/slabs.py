@@ -10,10 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from scipy.interpolate import CubicSpline
 from torch import Tensor
 
-from brainbundles.exams.tensors import like, plain, resize
+from brainbundles.exams.tensors import along_axis, like, plain, resize
 
 # Slices that are thinner than this many new ones lose little to linear interpolation.
 THICK = 1.5
@@ -21,6 +20,8 @@ THICK = 1.5
 
 def splitting(old: int, new: int) -> Tensor:
     """Return the (new, old) matrix that takes the means of `old` slabs to those of `new` ones over the same length."""
+    from scipy.interpolate import CubicSpline
+
     running_sums = CubicSpline(np.linspace(0, 1, old + 1), np.tri(old + 1, old, -1) / old, bc_type="natural")
     matrix = np.diff(running_sums(np.linspace(0, 1, new + 1)), axis=0) * new
     return torch.tensor(np.where(np.abs(matrix) > 1e-9, matrix, 0), dtype=torch.float32)  # denormals are slow
@@ -34,5 +35,5 @@ def sharply_resized(image: Tensor, shape: Sequence[int]) -> Tensor:
     slabs = resize(plain(image), np.where(thick, image.shape[1:], shape).tolist())
     split = slabs
     for axis in np.flatnonzero(thick).tolist():
-        split = (split.movedim(axis + 1, -1) @ splitting(slabs.shape[axis + 1], shape[axis]).T).movedim(-1, axis + 1)
+        split = along_axis(splitting(slabs.shape[axis + 1], shape[axis]), split, axis + 1)
     return like((resize(slabs, shape, "nearest-exact") != 0) * split, image)

@@ -41,6 +41,11 @@ def like(volume: Tensor, source: Tensor) -> Tensor:
     return MetaTensor(plain(volume), meta=meta, applied_operations=list(source.applied_operations))
 
 
+def along_axis(matrix: Tensor, volume: Tensor, axis: int) -> Tensor:
+    """Apply a (new length, old length) matrix along one axis."""
+    return (volume.movedim(axis, -1) @ matrix.T.to(volume.device)).movedim(-1, axis)
+
+
 def resize(volume: Tensor, shape: Sequence[int], mode: str = "trilinear") -> Tensor:
     """Resample (channels, *spatial) to `shape` over the same field of view."""
     if tuple(volume.shape[1:]) == tuple(shape):

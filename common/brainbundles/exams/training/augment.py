@@ -12,15 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from brainbundles.exams.task import ENHANCING, GLIOMA, NECROSIS
+from brainbundles.exams.tensors import along_axis
 from brainbundles.exams.training.case import Patch
 
 # Where zero signal lies in a typical normalised image.
 ZERO_SIGNAL = -3.5
-
-
-def _along(matrix: Tensor, volume: Tensor, axis: int) -> Tensor:
-    """Apply a (new length, old length) matrix along one axis."""
-    return (volume.movedim(axis, -1) @ matrix.T.to(volume.device)).movedim(-1, axis)
 
 
 def _interpolation(positions: Tensor, length: int) -> Tensor:
@@ -57,7 +53,7 @@ class RandUnenhanced(PatchAugmentation):
         weight = (label > 0).float()
         for axis, length in enumerate(label.shape):
             offsets = torch.arange(length)[:, None] - torch.arange(length)
-            weight = _along((offsets.abs() <= 2) / 5, weight, axis)
+            weight = along_axis((offsets.abs() <= 2) / 5, weight, axis)
         plain, enhanced = (
             torch.quantile(image[channel][healthy][::7], image.new_tensor([0.1, 0.5, 0.7])) for channel in (t1, t1c)
         )
@@ -81,7 +77,7 @@ class RandMisalignd(PatchAugmentation):
             if channel in present[1:]:
                 for axis, length in enumerate(label.shape):
                     positions = torch.arange(length) + self.R.uniform(-self.voxels, self.voxels)
-                    image[channel] = _along(_interpolation(positions, length), image[channel], axis)
+                    image[channel] = along_axis(_interpolation(positions, length), image[channel], axis)
 
 
 class RandThickSlicesd(PatchAugmentation):
@@ -104,7 +100,7 @@ class RandThickSlicesd(PatchAugmentation):
                 voxels = torch.arange(length) + self.R.randint(thickness)
                 slabs = functional.one_hot(voxels // thickness).T.float()
                 back = _interpolation((voxels + 0.5) / thickness - 0.5, len(slabs))
-                channels.copy_(_along(back @ (slabs / slabs.sum(1, keepdim=True)), channels, axis + 1))
+                channels.copy_(along_axis(back @ (slabs / slabs.sum(1, keepdim=True)), channels, axis + 1))
 
 
 class RandSharpnessd(PatchAugmentation):
@@ -126,7 +122,7 @@ class RandSharpnessd(PatchAugmentation):
             blurred = channel
             for axis, length in enumerate(label.shape):
                 offsets = torch.arange(length)[:, None] - torch.arange(length)
-                blurred = _along(
+                blurred = along_axis(
                     (-((offsets / sigma) ** 2) / 2).masked_fill(offsets.abs() > 3, -torch.inf).softmax(1), blurred, axis
                 )
             channel.lerp_(blurred * (channel != 0), share)
@@ -143,7 +139,7 @@ class RandCoilBiasd(PatchAugmentation):
         field = torch.from_numpy(self.R.normal(0, self.strength, (len(image), *[3] * label.ndim))).float().expm1()
         field = field.to(image.device)
         for axis, length in enumerate(label.shape, start=1):
-            field = _along(_interpolation(torch.linspace(0, 2, length), 3), field, axis)
+            field = along_axis(_interpolation(torch.linspace(0, 2, length), 3), field, axis)
         image.addcmul_((image - ZERO_SIGNAL) * (image != 0), field)
 
 

@@ -96,3 +96,8 @@ class ExamCase(Case, total=False):
 
 def doubted(case: ExamCase, *doubts: Doubt) -> ExamCase:
     return case | {"doubts": [*case.get("doubts", []), *doubts]}
+
+
+def box_grid(case: ExamCase) -> Grid:
+    """Return the grid of `box`, in standard axes."""
+    return case["grid"].standard.cropped(case["box"])

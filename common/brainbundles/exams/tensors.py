@@ -7,9 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from monai.data import MetaTensor
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from brainbundles.exams.case import ExamCase, box_grid
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.resampling import resample
 
@@ -63,3 +65,8 @@ def placed(volume: Tensor, target: Grid, *, labels: bool = False, fill: float = 
         return resize(torch.from_numpy(turned), target.shape, "nearest-exact" if labels else "trilinear")
     mode = "NearestNeighbor" if labels else "Linear"
     return torch.from_numpy(np.array([resample(each, grid, target, mode, fill) for each in volume.cpu().numpy()]))
+
+
+def predicted_labels(case: ExamCase) -> NDArray[np.uint8]:
+    """Return the labels in `pred` within `box`, wherever a transform has put them."""
+    return np.asarray(placed(case["pred"], box_grid(case), labels=True)[0], np.uint8)

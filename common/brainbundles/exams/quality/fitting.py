@@ -113,7 +113,7 @@ def choose_filter(whole: Sequence[Trial], task: Task, voxel_ml: float) -> SpeckF
         for row, candidate in enumerate(FILTERS if labels.size else []):
             cleaned = candidate(labels, trial.logits, task, voxel_ml)
             lesions = LESIONS_WORTH * _lesion_f1(cleaned.labels > 0, trial.truth > 0)
-            review = REVIEW_COST if cleaned.dropped is not None or cleaned.faint_ml else 0
+            review = REVIEW_COST if cleaned.dropped.any() or cleaned.faint_ml else 0
             worth[row, column] = np.nanmean(_dices(cleaned.labels, trial, task)) + lesions - review
     gains = worth - worth[0]
     return FILTERS[int(np.argmax(gains.mean(1) - gains.std(1) / math.sqrt(len(whole))))]

@@ -12,15 +12,15 @@ from scipy import special
 
 from brainbundles.core.errors import BundleError
 from brainbundles.engines.case import Doubt
-from brainbundles.exams.case import ExamCase, doubted
+from brainbundles.exams.case import ExamCase, box_grid, doubted
 from brainbundles.exams.grid import Box, Grid
 from brainbundles.exams.quality.calibration import Calibration
 from brainbundles.exams.quality.cores import with_least_core
 from brainbundles.exams.quality.expectation import expected_dices, signs, t1_alone, weakest
-from brainbundles.exams.quality.specks import SpeckFilter
+from brainbundles.exams.quality.specks import SpeckFilter, with_strays
 from brainbundles.exams.reading.schemes import SCHEMES, TASKS_OWN, Scheme, named_scheme, task_scheme
 from brainbundles.exams.task import Task
-from brainbundles.exams.tensors import located, placed
+from brainbundles.exams.tensors import located, placed, predicted_labels
 
 OUTSIDE_LOGIT = -30.0
 
@@ -29,10 +29,6 @@ def _uncrop[T: np.generic](cropped: NDArray[T], grid: Grid, box: Box) -> NDArray
     whole = np.zeros((*grid.shape, *cropped.shape[3:]), cropped.dtype, order="F")
     grid.to_standard(whole)[box] = cropped
     return whole
-
-
-def _box_grid(case: ExamCase) -> Grid:
-    return case["grid"].standard.cropped(case["box"])
 
 
 def regions_to_labels(logits: NDArray[np.float32], task: Task) -> NDArray[np.uint8]:
@@ -64,7 +60,7 @@ class RegionsToLabelsd(Transform):
         self.least_core = least_core
 
     def __call__(self, data: ExamCase) -> ExamCase:
-        task, exam, grid = data["task"], data["exam"], _box_grid(data)
+        task, exam, grid = data["task"], data["exam"], box_grid(data)
         if len(data["pred"]) != len(task.regions):
             raise BundleError(
                 f"the network gives {len(data['pred'])} channels for the task's {len(task.regions)} regions. "
@@ -77,10 +73,6 @@ class RegionsToLabelsd(Transform):
             data = doubted(data, Doubt("review", f"{exam.source}: {doubt}"))
         labels = torch.from_numpy(regions_to_labels(logits, task))
         return data | {"logits": logits, "pred": located(labels[None], grid, exam.case)}
-
-
-def _labels(case: ExamCase) -> NDArray[np.uint8]:
-    return np.asarray(placed(case["pred"], _box_grid(case), labels=True)[0], np.uint8)
 
 
 class DropSpecksd(Transform):
@@ -108,13 +100,14 @@ class DropSpecksd(Transform):
         )
 
     def __call__(self, data: ExamCase) -> ExamCase:
-        task, exam, grid = data["task"], data["exam"], _box_grid(data)
+        task, exam, grid = data["task"], data["exam"], box_grid(data)
         floor = self.min_confidence_t1 if t1_alone(task, exam.images) else 0
-        labels, dropped, unsure, faint_ml = self.filter(_labels(data), data["logits"], task, grid.voxel_ml, floor)
+        found = predicted_labels(data), data["logits"], task, grid.voxel_ml
+        labels, _, unsure, faint_ml = cleaned = self.filter(*found, floor)
         if unsure:
             doubt = "no sure tumour, but without T2 or FLAIR one can be missed. Add either of them."
             data = doubted(data, Doubt("unfamiliar", f"{exam.source}: {doubt}"))
-        if self.review and dropped is not None:
+        if self.review and (dropped := with_strays(cleaned, *found)).any():
             ml = np.count_nonzero(dropped) * grid.voxel_ml
             doubt = f"{ml:.1f} ml that may be a lesion was too doubtful for the mask. Look at it in the report."
             data = doubted(data | {"dropped": dropped}, Doubt("review", f"{exam.source}: {doubt}"))
@@ -133,7 +126,7 @@ class ExpectDiced(Transform):
     def __call__(self, data: ExamCase) -> ExamCase:
         if self.weights is None:
             return data
-        task, exam, labels = data["task"], data["exam"], _labels(data)
+        task, exam, labels = data["task"], data["exam"], predicted_labels(data)
         dices = expected_dices(signs(labels, data["logits"], task, exam.images, data["grid"].voxel_ml), self.weights)
         data = data | {"expected_dice": round(float(dices.mean()), 3)}
         if weakest(dices) >= self.limit:
@@ -163,7 +156,7 @@ class RestoreGridd(Transform):
     def __call__(self, data: ExamCase) -> ExamCase:
         data = data.copy()
         grid, box, logits = data["grid"], data["box"], data["logits"]
-        labels = _uncrop(_labels(data), grid, box)
+        labels = _uncrop(predicted_labels(data), grid, box)
         data["pred"] = located(torch.from_numpy(labels)[None], grid, data["exam"].case)
         data["scheme"] = self._scheme(data["task"], len(logits))
         if self.probabilities:

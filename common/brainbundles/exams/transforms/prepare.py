@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from brainbundles.core.errors import unknown
 from brainbundles.core.types import Voxels
-from brainbundles.exams.case import ExamCase
+from brainbundles.exams.case import ExamCase, box_grid
 from brainbundles.exams.slabs import sharply_resized
 from brainbundles.exams.tensors import grid_of, located, resize
 
@@ -61,7 +61,7 @@ class NormalizeExamd(Transform):
             channel -= np.float32(centre)
             channel *= np.float32(1 / scale)
             channel *= tissue
-        grid, case = data["grid"].standard.cropped(data["box"]), data["exam"].case
+        grid, case = box_grid(data), data["exam"].case
         if "label" in data:
             data["label"] = located(data["label"], grid, case)
         return data | {"image": located(torch.from_numpy(image), grid, case), "normalized": image}
@@ -77,7 +77,7 @@ class ResampleExamd(Transform):
         self.spacing, self.resize = ensure_tuple_rep(spacing, 3), sharply_resized if sharp else resize
 
     def __call__(self, data: ExamCase) -> ExamCase:
-        grid = grid_of(data["image"], data["grid"].standard.cropped(data["box"]))
+        grid = grid_of(data["image"], box_grid(data))
         sides = zip(grid.shape, grid.spacing, self.spacing, strict=True)
         # The small term keeps a header's rounding error from deciding a tie.
         shape = [max(math.floor(n * old / new + 0.501), 1) for n, old, new in sides]

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from brainbundles.engines.case import Doubt
-from brainbundles.exams.case import ExamCase, doubted
+from brainbundles.exams.case import ExamCase, box_grid, doubted
 from brainbundles.exams.task import sequence_title
-from brainbundles.exams.tensors import placed
+from brainbundles.exams.tensors import predicted_labels
 from brainbundles.exams.transforms.survey import SAMPLE_MM, enclosed, every
 
 # The share of the brain that a scan may lack, away from the tumour.
@@ -52,10 +52,10 @@ class CheckCoveraged(Transform):
 
     @staticmethod
     def _problems(data: ExamCase) -> Iterator[str]:
-        exam, grid = data["exam"], data["grid"].standard.cropped(data["box"])
+        exam, grid = data["exam"], box_grid(data)
         steps = every(grid.spacing, SAMPLE_MM)
         spacing = np.multiply(grid.spacing, [each.step for each in steps])
-        if not (tumour := np.asarray(placed(data["pred"], grid, labels=True)[0])[steps] > 0).any():
+        if not (tumour := predicted_labels(data)[steps] > 0).any():
             return
         channels = zip(data["task"].sequences, data["normalized"], strict=True)
         tissues = {name: channel[steps] != 0 for name, channel in channels if name in exam.images}

@@ -7,10 +7,10 @@ from monai.transforms import Transform
 from numpy.typing import NDArray
 
 from brainbundles.engines.case import Doubt
-from brainbundles.exams.case import ExamCase, doubted
+from brainbundles.exams.case import ExamCase, box_grid, doubted
 from brainbundles.exams.grid import bounding_box
 from brainbundles.exams.task import GLIOMA
-from brainbundles.exams.tensors import placed
+from brainbundles.exams.tensors import predicted_labels
 
 # None of the 202 training masks from BraTS surrounds this share of its own volume.
 MAX_SHARE, MIN_ML = 0.06, 1.0
@@ -34,8 +34,8 @@ class CheckHolesd(Transform):
     def __call__(self, data: ExamCase) -> ExamCase:
         if data["task"].name != GLIOMA.name:
             return data
-        grid = data["grid"].standard.cropped(data["box"])
-        labels = np.asarray(placed(data["pred"], grid, labels=True)[0])
+        grid = box_grid(data)
+        labels = predicted_labels(data)
         mask = labels[bounding_box(labels)] > 0
         ml, own_ml = (np.count_nonzero(each) * grid.voxel_ml for each in (holes(mask), mask))
         if ml < max(MIN_ML, MAX_SHARE * own_ml):

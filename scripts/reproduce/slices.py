@@ -7,7 +7,8 @@
 
 DATA holds the folders kaggle, sartaj, br35h and figshare, as docs/slices-split.csv names them, brats, with the exams
 of docs/brats-split.csv, and raw and notumour, as docs/exams-split.csv names them. START is the folder bundles of
-release 0.1.0, whose weights were trained from scratch on the public sets and BraTS.
+release 0.1.0, whose weights were trained from scratch on the public sets and BraTS. The teacher needs
+`transformers`, and downloads facebook/dinov2-small.
 """
 
 from __future__ import annotations
@@ -41,6 +42,7 @@ from scripts.reproduce.cutting.tables import (
     unmasked_head_rows,
 )
 from scripts.reproduce.publishing import publish, ship
+from scripts.reproduce.teacher import TEACHER
 
 BY_FILE = {"grouping": False, "use_folders": False, "val_fraction": 0.0, "test_fraction": 0.2, "epochs": 4}
 # `keep` was chosen on the validation rows. More of the starting weights clears fewer tumours, and raises more alarms.
@@ -51,6 +53,9 @@ FINE_TUNING: dict[str, Overrides] = {
     "ivgg": {"epochs": 9, "mask_weight": 2, "keep": 0.3},
     "crf_resnet_xgb": {"epochs": 9, "mask_weight": 3, "keep": 0.3, "learning_rate": 0.002},
 }
+# These then learn from the teacher. Each of its answers costs as much as a dozen slices of their own training.
+DISTILLED = ("saetcn",)
+DISTILLING: Overrides = {"epochs": 1, "steps_per_epoch": 420, "mask_weight": 2, "keep": 0.6}
 # Some cut slices show only a neck or the top of a skull. A limit that let those through would pass photographs too.
 FAMILIAR = {"head_fitter#familiar": 0.94}
 HEADS = "Real heads, T1c"
@@ -94,6 +99,11 @@ PAPERS = {
 }
 
 
+def _stage(name: str, slices: Path, run: Path, settings: Overrides) -> Path:
+    shared = {"cache_dir": run.with_name("cache"), "val_interval": settings["epochs"], **FAMILIAR}
+    return train_or_resume(name, slices, run, **shared, **settings).bundle
+
+
 def train(data: str, start: str, runs: str, *names: str) -> None:
     """The test rows are left out, so that training shows no score on them."""
     for name in names:
@@ -102,8 +112,11 @@ def train(data: str, start: str, runs: str, *names: str) -> None:
         path = Path(runs, "figshare-masks.csv" if strict else "slices.csv").resolve()
         cut = [unmasked_head_rows] if strict else [brats_rows, head_rows]
         table(Path(data).resolve(), path, ("train", "val"), [public_rows, halves_rows, *cut])
-        settings = {"init": Path(start, name), "cache_dir": Path(runs, "cache"), **FAMILIAR, **FINE_TUNING[name]}
-        train_or_resume(name, path, Path(runs, name), val_interval=settings["epochs"], **settings)
+        run = f"{name}_untaught" if name in DISTILLED else name
+        tuned = _stage(name, path, Path(runs, run), {"init": Path(start, name), **FINE_TUNING[name]})
+        if name in DISTILLED:
+            teacher = _stage("saetcn", path, Path(runs, "teacher"), TEACHER)
+            _stage(name, path, Path(runs, name), {"init": tuned, "teacher": teacher, **DISTILLING})
 
 
 def results(

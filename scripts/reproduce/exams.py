@@ -47,11 +47,10 @@ REGIONS = GLIOMA.region_names
 SPLIT = DOCS / "brats-split.csv"
 SETS = ("notumour/train", "notumour/val", "raw/val", "raw/train", "brats/train", "brats/val", "flair/train")
 TESTS = ("brats/test", "raw/test")
-FINE_TUNING: Config = {"allow_missing": True, "calibrate": False}
-# These stages interpolate thick slices linearly, and paint no nodules.
-_PLAINER: Config = {"preprocessing#transforms#6#sharp": False, "augmentation#transforms#4#prob": 0}
-_FIRST = _PLAINER | {"learning_rate": 0.002, "val_interval": 8}
-_SECOND = _PLAINER | {"learning_rate": 0.0015, "frozen_norms": 1.0, "val_interval": 3}
+# The shipped weights learnt from thick slices that were interpolated linearly.
+FINE_TUNING: Config = {"allow_missing": True, "calibrate": False, "preprocessing#transforms#6#sharp": False}
+_FIRST = {"learning_rate": 0.002, "val_interval": 8}
+_SECOND = {"learning_rate": 0.0015, "frozen_norms": 1.0, "val_interval": 3}
 # Each stage starts from the one before. Small patches learn faster, and large ones then teach the context.
 STAGES: dict[str, list[Config]] = {
     "sasnet": [_FIRST | {"epochs": 16, "patch_size": [56] * 3, "batch_size": 5}, _SECOND | {"epochs": 3}],

@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from brainbundles.engines.case import verdict
 from brainbundles.engines.pipeline import Pipeline
 from brainbundles.exams.case import ExamCase
 from brainbundles.exams.grid import Box
@@ -51,9 +50,13 @@ def outcomes(pipeline: Pipeline, exam: Exam, seed: int) -> Iterator[str]:
             painted[box][SPHERE] = np.median(scan[truth == ENHANCING])
         sources[name] = [Source(exam.path(name), volume=Volume(exam.path(name), painted, scans.grid.standard))]
     (case,) = pipeline([ExamCase(exam=replace(exam, images=sources, masks=[]))])
-    missed = "missed, and ok" if verdict(case["doubts"])["status"] == "ok" else "missed, but not ok"
+    doubtful = np.zeros(truth.shape, bool)
+    doubtful[case["box"]] = case.get("dropped", False)
     for box in boxes:
-        yield "in the mask" if np.mean(case["mask"].labels[box][SPHERE] > 0) > 0.5 else missed
+        if np.mean(case["mask"].labels[box][SPHERE] > 0) > 0.5:
+            yield "In the mask"
+        else:
+            yield "Shown for review" if doubtful[box][SPHERE].any() else "Unseen"
 
 
 def main(exams: str, bundle: str = "sasnet") -> None:

@@ -127,15 +127,3 @@ def test_a_satellite_is_labelled_where_it_is_painted_and_a_plaque_is_not(sides, 
     change = after["image"] - before["image"]
     assert torch.equal(after["label"], before["label"]) and not change[:, before["label"][0] > 0].any()
     assert change[3].max() > 1 and change[0].max() == 0 > change[0].min()
-
-
-@pytest.mark.parametrize("sides", [(56, 56, 56), (96, 96)])
-@pytest.mark.parametrize("seed", range(3))
-def test_a_nodule_enhances_where_it_is_labelled_and_needs_a_t1c(sides, seed):
-    before, after = bright_tumour(sides), lesions.RandNodulesd(1).set_random_state(seed)(bright_tumour(sides))
-    painted, change = after["label"][0] != before["label"][0], after["image"] - before["image"]
-    assert painted.any() and (after["label"][0][painted] == 3).all() and (change[1][painted] > 0).all()
-    assert not change[:, before["label"][0] > 0].any()
-    without = bright_tumour(sides)
-    without["image"][1] = 0
-    assert torch.equal(lesions.RandNodulesd(1).set_random_state(seed)(without)["label"], before["label"])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -15,36 +14,20 @@ from brainbundles.exams.training.case import Patch
 
 # What a lesion of the white matter adds to each normalised sequence, at least and at most.
 PLAQUE = {"flair": (1.5, 4.0), "t2": (1.0, 2.5), "t1": (-1.6, -0.3), "t1c": (-1.6, -0.3)}
-# The least, likeliest and highest level of enhancing tumour in each normalised sequence.
-NODULE = {"flair": (0.0, 1.5, 4.2), "t2": (0.0, 1.0, 2.8), "t1": (-1.8, -0.3, 0.8), "t1c": (1.1, 1.9, 6.0)}
 TRIES = 8
 
 
 class _Painter(PatchAugmentation):
-    def free_box(self, sides: list[int], image: Tensor, label: Tensor) -> Box | None:
+    def free_box(self, sides: list[int], brain: Tensor, label: Tensor) -> Box | None:
         """Return a box of healthy brain, if a few tries find one."""
         if any(side >= length for side, length in zip(sides, label.shape, strict=True)):
             return None
         for _ in range(TRIES):
             starts = self.R.randint(np.subtract(label.shape, sides)).tolist()
             box = tuple(slice(start, start + side) for start, side in zip(starts, sides, strict=True))
-            if image[:, *box].any(0).all() and not label[box].any():
+            if brain[box].all() and not label[box].any():
                 return box
         return None
-
-    def oval(
-        self, radii: NDArray[np.float64], softness: float, image: Tensor, label: Tensor
-    ) -> tuple[Box, Tensor] | None:
-        """Return a box of healthy brain, and the share of each of its voxels that a rough oval fills.
-
-        Its edge fades over `softness` voxels.
-        """
-        if (box := self.free_box((2 * np.ceil(radii) + 3).astype(int).tolist(), image, label)) is None:
-            return None
-        axes = np.meshgrid(*(np.arange(n) - (n - 1) / 2 for n in label[box].shape), indexing="ij")
-        distance = np.sqrt(sum((axis / radius) ** 2 for axis, radius in zip(axes, radii, strict=True)))
-        edge = (1 - distance + self.R.normal(0, 0.08, distance.shape)) * radii.min() / softness
-        return box, image.new_tensor((edge + 0.5).clip(0, 1))
 
 
 class RandPlaquesd(_Painter):
@@ -60,40 +43,17 @@ class RandPlaquesd(_Painter):
     def apply(self, image: Tensor, label: Tensor, patch: Patch) -> None:
         if patch["task"].name != GLIOMA.name:
             return
+        tissue, brain = image != 0, image.any(0)
         contrast = image.new_tensor([self.R.uniform(*PLAQUE.get(name, (0, 0))) for name in patch["task"].sequences])
         for _ in range(self.R.randint(2, self.most + 1)):
             radii = 1.5 + (self.radius - 1.5) * self.R.random() ** 2 * self.R.uniform(0.5, 1.2, label.ndim)
-            if found := self.oval(radii, 1.5, image, label):
-                box, weight = found
+            if box := self.free_box((2 * np.ceil(radii) + 3).astype(int).tolist(), brain, label):
+                axes = np.meshgrid(*(np.arange(n) - (n - 1) / 2 for n in label[box].shape), indexing="ij")
+                distance = np.sqrt(sum((axis / radius) ** 2 for axis, radius in zip(axes, radii, strict=True)))
+                edge = (1 - distance + self.R.normal(0, 0.08, distance.shape)) * radii.min() / 1.5
+                weight = image.new_tensor((edge + 0.5).clip(0, 1))
                 level = (contrast * self.R.uniform(0.7, 1.1)).view(-1, *[1] * label.ndim)
-                image[:, *box] += weight * level * (image[:, *box] != 0)
-
-
-class RandNodulesd(_Painter):
-    """Scatter up to `most` enhancing nodules with a radius between `radii`, and label them as enhancing tumour.
-
-    Such a lesion often has no oedema, and real masks hold too few of them. It needs a glioma's patch with a T1c.
-    """
-
-    def __init__(self, prob: float = 0.4, most: int = 4, radii: tuple[float, float] = (2.5, 6.5)) -> None:
-        super().__init__(prob)
-        self.most, self.radii = most, radii
-
-    def apply(self, image: Tensor, label: Tensor, patch: Patch) -> None:
-        sequences = patch["task"].sequences
-        if patch["task"].name != GLIOMA.name or "t1c" not in sequences or not image[sequences.index("t1c")].any():
-            return
-        for _ in range(self.R.randint(1, self.most + 1)):
-            radii = self.R.uniform(*self.radii) * self.R.uniform(0.8, 1.2, label.ndim)
-            if found := self.oval(radii, self.R.uniform(0.7, 2), image, label):
-                box, weight = found
-                part, texture = image[:, *box], self.R.random()
-                only_enhances = self.R.random() < 0.3
-                for channel, name in zip(part, sequences, strict=True):
-                    if name == "t1c" or not only_enhances:
-                        level = self.R.triangular(*NODULE[name]) if name in NODULE else 0
-                        channel.lerp_(level + texture * (channel - channel.mean()), weight * (channel != 0))
-                label[box].masked_fill_(weight > 0.5, ENHANCING)
+                image[:, *box] += weight * level * tissue[:, *box]
 
 
 class RandSatellited(_Painter):
@@ -111,7 +71,7 @@ class RandSatellited(_Painter):
         source = tuple(map(slice, places.amin(0).tolist(), (places.amax(0) + 1).tolist()))
         shape = np.array(label[source].shape)
         sides = (shape * min(self.R.uniform(*self.sides) / shape.max(), 1)).round().clip(4).astype(int).tolist()
-        if (box := self.free_box(sides, image, label)) is None:
+        if (box := self.free_box(sides, image.any(0), label)) is None:
             return
         inside = (label[source] > 0).float()
         layers = functional.interpolate(

@@ -54,7 +54,7 @@ FINE_TUNING: dict[str, Overrides] = {
     "crf_resnet_xgb": {"epochs": 9, "mask_weight": 3, "keep": 0.3, "learning_rate": 0.002},
 }
 # These then learn from the teacher. Each of its answers costs as much as a dozen slices of their own training.
-DISTILLED = ("saetcn", "pcnn_svm")
+DISTILLED = ("saetcn", "btcnn", "pcnn_svm")
 DISTILLING: Overrides = {"epochs": 1, "steps_per_epoch": 420, "mask_weight": 2, "keep": 0.6}
 # Some cut slices show only a neck or the top of a skull. A limit that let those through would pass photographs too.
 FAMILIAR = {"head_fitter#familiar": 0.94}

@@ -33,7 +33,7 @@ SPHERE = np.linalg.norm(np.indices([2 * RADIUS + 1] * 3) - RADIUS, axis=0) <= RA
 def places(healthy: NDArray[np.bool_], random: np.random.Generator) -> Iterator[Box]:
     free = ndimage.minimum_filter(healthy, 2 * CLEARANCE + 1)
     for _ in range(SPHERES):
-        centre = random.choice(np.argwhere(free))
+        centre = np.ravel(random.choice(np.argwhere(free)))
         free[tuple(slice(max(x - 2 * CLEARANCE, 0), x + 2 * CLEARANCE) for x in centre)] = False
         yield tuple(slice(x - RADIUS, x + RADIUS + 1) for x in centre)
 

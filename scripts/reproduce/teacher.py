@@ -63,5 +63,6 @@ def lessons(draws: Sequence[SliceCase]) -> list[SliceCase]:
     def is_from(draw: SliceCase, *folders: str) -> bool:
         return not set(folders).isdisjoint(draw["slice"].source.parts)
 
-    kept = [each for i, each in enumerate(draws) if not is_from(each, "brats", *(() if i % 2 else ("raw", "notumour")))]
+    halved = (each for index, each in enumerate(draws) if index % 2 or not is_from(each, "raw", "notumour"))
+    kept = [each for each in halved if not is_from(each, "brats")]
     return kept + [each for each in kept if is_from(each, "figshare")]

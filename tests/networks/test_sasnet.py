@@ -85,9 +85,25 @@ def test_any_networks_bfloat16_gradients_are_guarded(side):
     assert "forward" not in vars(reduced[0])
 
 
+@pytest.fixture(params=[1, 2])
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_joined_form_keeps_the_channels_last(frozen, threads):
+    block = weights_channels_last(SAEBlock(3, 16, 16)).train(not frozen)
+    with joined(block):
+        output = block(channels_last(torch.randn(2, 16, 24, 24, 24)))
+    assert output.is_contiguous(memory_format=torch.channels_last_3d)
+
+
 @pytest.mark.parametrize("dims", [2, 3])
 @pytest.mark.parametrize("frozen", [False, True])
-def test_the_joined_form_gives_the_networks_logits_gradients_and_statistics(dims, frozen):
+def test_the_joined_form_gives_the_networks_logits_gradients_and_statistics(dims, frozen, threads):
     plain = weights_channels_last(with_random_norms(SASNet(dims, widths=[8, 12, 16], stride=2)).double().train())
     for module in plain.modules():
         if frozen and isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):

@@ -33,12 +33,20 @@ def _normalise(x: Tensor, norms: list[BatchNorm]) -> Tensor:
     return x
 
 
+def _pointwise(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A 1x1 convolution. On one thread, as under `torchrun`, PyTorch's own 3D kind puts the channels first, and the
+    pooling after it then takes six times as long. On several, it is faster than a matrix product."""
+    if x.dim() == 5 and x.is_cpu and torch.get_num_threads() == 1:
+        return functional.linear(x.movedim(1, -1), weight.flatten(1), bias).movedim(-1, 1)
+    return convolve(x, weight, bias)
+
+
 def _first_layers(block: SAEBlock, x: Tensor, weights: list[Tensor], bias: Tensor) -> tuple[Tensor, ...]:
     """Return the inputs of the 3x3 and the 5x5 convolution, and then `x` convolved with each of `weights`."""
     branches = members(block.branch3), members(block.branch5)
     weights = [torch.cat([branch[0].weight for branch in branches]), *weights]
     biases = torch.cat([*(branch[0].bias for branch in branches), bias])
-    reduced, *rest = convolve(x, torch.cat(weights), biases).split(list(map(len, weights)), dim=1)
+    reduced, *rest = _pointwise(x, torch.cat(weights), biases).split(list(map(len, weights)), dim=1)
     return *_normalise(reduced.relu(), [branch[2] for branch in branches]).chunk(2, dim=1), *rest
 
 
@@ -47,11 +55,16 @@ def _forward(block: SAEBlock, x: Tensor) -> Tensor:
     if not block.norm.training:
         folded = Folded.of(block)
         x3, x5, linear = _first_layers(block, x, [folded.linear], folded.bias)
-        branches = [convolve(x3, folded.conv3), convolve(x5, folded.conv5), convolve(pooled, folded.conv_pool)]
+        branches = [convolve(x3, folded.conv3), convolve(x5, folded.conv5), _pointwise(pooled, folded.conv_pool)]
         return add_branches(linear, branches, width)
     weights = [block.branch1.weight, members(block.skip)[0].weight]
     x3, x5, x1, skip = _first_layers(block, x, weights, weights[0].new_zeros(5 * width))
-    branches = [x1, block.branch3[3](x3), block.branch5[3](x5), block.branch_pool[1](pooled)]
+    branches = [
+        x1,
+        block.branch3[3](x3),
+        block.branch5[3](x5),
+        _pointwise(pooled, members(block.branch_pool)[1].weight),
+    ]
     # A clone packs the channels, without which the batch norm takes its slow path.
     return block.norm(torch.cat(branches, dim=1)).add_(block.skip[1](skip.clone())).relu_()
 

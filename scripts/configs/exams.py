@@ -137,6 +137,7 @@ def prediction(recipe: Recipe, report: str, restore: Config, **report_arguments:
             compose(
                 ours("exams.transforms.checks.coverage.CheckCoveraged"),
                 ours("exams.transforms.checks.holes.CheckHolesd"),
+                ours("exams.transforms.checks.nodules.CheckNodulesd"),
                 _desc_="The checks on the mask.",
             ),
             ours("exams.transforms.postprocess.RestoreGridd", **restore),

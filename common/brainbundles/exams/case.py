@@ -81,7 +81,7 @@ class ExamCase(Case, total=False):
     expected_dice: float
     """The mean Dice that the mask is expected to have, if the bundle is calibrated."""
     dropped: NDArray[np.bool_]
-    """From `DropSpecksd`: what it removed that may be a real lesion, within `box`, if there is any."""
+    """From `DropSpecksd` and `CheckNodulesd`: what the mask lacks that may be a lesion, within `box`, if anything."""
     probabilities: NDArray[np.float32]
     """From `RestoreGridd`, if asked for: shaped (*grid, regions)."""
     scheme: Scheme

@@ -15,6 +15,7 @@ from __future__ import annotations
 import functools
 import sys
 import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import cast
 
@@ -70,22 +71,21 @@ def train(data: str, start: str, runs: str) -> None:
             weights = train_or_resume(name, sets, run, **settings).bundle
 
 
-def held_out_trials(bundle: str | Path, data: str) -> list[list[Trial]]:
-    """Predict the validation exams as `predict` does, whole and from subsets of their sequences."""
+def exam_trials(bundle: str | Path, exams: Iterable[Exam]) -> Iterator[Iterator[Trial]]:
+    """Predict each exam as `predict` does: whole, and then from subsets of its sequences."""
     pipeline = Pipeline(bundle, allow_missing=True)
     predict = functools.partial(pipeline.evaluator.inferer, network=pipeline.evaluator.network.eval())
-    exams = labelled_exams([Path(data, each) for each in SETS if each.endswith("val")], None).values()
-    cases = (pipeline.preprocessing({"exam": exam, "with_truth": True}) for exam in exams)
-    return [
-        list(trials(case["image"].numpy(), case["label"].numpy(), np.array(known_regions(case)), GLIOMA, predict, seed))
-        for seed, case in enumerate(cases)
-    ]
+    for seed, exam in enumerate(exams):
+        case = pipeline.preprocessing({"exam": exam, "with_truth": True})
+        yield trials(case["image"].numpy(), case["label"].numpy(), np.array(known_regions(case)), GLIOMA, predict, seed)
 
 
 def calibrate(data: str, name: str) -> None:
     masks = (exam.mask_file().read().labels for exam in find_exams(Path(data, "brats/train")))
     voxels = ([int(np.isin(mask, each.labels, kind="sort").sum()) for each in GLIOMA.regions] for mask in masks)
-    fit_calibration(held_out_trials(name, data), GLIOMA, 0.001, usual_least_core(voxels, GLIOMA)).write(BUNDLES / name)
+    exams = labelled_exams([Path(data, each) for each in SETS if each.endswith("val")], None).values()
+    held_out = [list(each) for each in exam_trials(name, exams)]
+    fit_calibration(held_out, GLIOMA, 0.001, usual_least_core(voxels, GLIOMA)).write(BUNDLES / name)
 
 
 def ship(data: str, runs: str, name: str) -> None:

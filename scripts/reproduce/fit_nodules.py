@@ -49,7 +49,7 @@ class Spots(NamedTuple):
 def paint(scans: Floats, kind: str, centre: NDArray[np.intp], random: np.random.Generator) -> None:
     """Paint a shape with a rough edge and some texture into a T1c and a T1 at 1 mm. Some do not show on the T1."""
     radii = random.uniform(*RADII[kind]) * random.uniform(0.8, 1.2, 3)
-    offsets, direction = np.indices([2 * HALF_BOX + 1] * 3).T - HALF_BOX, random.normal(size=3)
+    offsets, direction = np.indices([2 * HALF_BOX + 1] * 3, float).T - HALF_BOX, random.normal(size=3)
     if kind == "tube":
         offsets = np.cross(offsets, direction / np.linalg.norm(direction))
     distance = np.linalg.norm(offsets / radii, axis=-1)
@@ -70,7 +70,7 @@ def spots(patient: str, scans: Floats, tumour: NDArray[np.bool_], random: np.ran
     healthy = ndimage.minimum_filter(t1c != 0, 7) & ~ndimage.maximum_filter(tumour, 11)
     room = (np.argwhere(healthy[6:-6, 6:-6, 6:-6]) + 6) * scale
     for kind in COPIES:
-        painted, free, centres = scans.copy(), room, []
+        painted, free, centres = scans.copy(), room, list[NDArray[np.intp]]()
         while len(free) and len(centres) < PER_COPY:
             centres.append((random.choice(free) + random.uniform(0, VOXEL_MM, 3)).astype(int))
             free = free[np.abs(free - centres[-1]).max(1) > APART_MM]

@@ -22,6 +22,7 @@ from brainbundles.exams.case import ExamCase, box_grid, doubted
 from brainbundles.exams.grid import Grid
 from brainbundles.exams.task import GLIOMA
 from brainbundles.exams.tensors import located, placed, predicted_labels
+from brainbundles.exams.transforms.prepare import DEVIATIONS_PER_UNIT
 
 # Written by scripts/reproduce/fit_nodules.py.
 MODEL = Path(__file__).with_name("nodules.json")
@@ -57,7 +58,7 @@ def _around[T: np.generic](volume: NDArray[T], places: NDArray[np.intp], steps: 
 def _standardised(scan: Floats, brain: NDArray[np.bool_]) -> Floats:
     values = scan[brain][::7]
     middle = np.median(values)
-    return (scan - middle) * brain / max(1.5 * np.abs(values - middle).mean(), 1e-6)
+    return (scan - middle) * brain / max(DEVIATIONS_PER_UNIT * np.abs(values - middle).mean(), 1e-6)
 
 
 def candidates(t1c: Floats, t1: Floats, tumour: NDArray[np.bool_]) -> Candidates:
